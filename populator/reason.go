@@ -21,6 +21,18 @@ const (
 	ReasonInvalidSource = Reason(state.InvalidSource)
 	// ReasonWaitingForConsumer says that the StorageClass waits for a pod to use the claim.
 	ReasonWaitingForConsumer = Reason(state.WaitingForConsumer)
+	// ReasonWaitingForCache says that the source's golden volume, or its snapshot, is on its way.
+	ReasonWaitingForCache = Reason(state.WaitingForCache)
+	// ReasonCacheFailing says that the source's golden volume cannot be made or filled.
+	ReasonCacheFailing = Reason(state.CacheFailing)
+	// ReasonRevisionNotFound says that the claim asks for a revision which its source does not keep.
+	ReasonRevisionNotFound = Reason(state.RevisionNotFound)
+	// ReasonClaimTooSmall says that the source is known to hold more than the claim requests.
+	ReasonClaimTooSmall = Reason(state.ClaimTooSmall)
+	// ReasonWaitingForClaim says that a claim which is to be copied is not Bound, or a pod may write to it.
+	ReasonWaitingForClaim = Reason(state.WaitingForClaim)
+	// ReasonWaitingForUpload says that the worker waits for the data to be sent.
+	ReasonWaitingForUpload = Reason(state.WaitingForUpload)
 	// ReasonQueued says that a limit on concurrent populations is reached.
 	ReasonQueued = Reason(state.Queued)
 	// ReasonPrimeRefused says that PVC' cannot be created.

@@ -2,7 +2,7 @@ package v1alpha1
 
 // Item is one thing to write to the volume. It has exactly one source.
 //
-// +kubebuilder:validation:XValidation:rule="[has(self.http), has(self.s3), has(self.gcs), has(self.azureBlob), has(self.oci), has(self.huggingFace), has(self.git), has(self.inline)].exists_one(x, x)",message="must have exactly one of http, s3, gcs, azureBlob, oci, huggingFace, git and inline"
+// +kubebuilder:validation:XValidation:rule="[has(self.http), has(self.s3), has(self.gcs), has(self.azureBlob), has(self.oci), has(self.huggingFace), has(self.git), has(self.persistentVolumeClaim), has(self.upload), has(self.inline)].exists_one(x, x)",message="must have exactly one of http, s3, gcs, azureBlob, oci, huggingFace, git, persistentVolumeClaim, upload and inline"
 // +kubebuilder:validation:XValidation:rule="!has(self.inline) || has(self.path) && !self.path.matches('(^|/)[.]?$')",fieldPath=".path",message="must name a file, because inline content has no name of its own"
 // +kubebuilder:validation:XValidation:rule="!has(self.inline) || !has(self.unpack) || self.unpack in ['None', 'DiskImage']",fieldPath=".unpack",message="inline content is text, which is neither an archive nor compressed"
 // +kubebuilder:validation:XValidation:rule="!has(self.unpack) || self.unpack == 'None' || !(has(self.http) && has(self.http.checksums) && has(self.http.url) && self.http.url.matches('^[^?#]*/([?#]|$)') || has(self.git) || has(self.huggingFace) || has(self.s3) && self.s3.url.endsWith('/') || has(self.gcs) && self.gcs.url.endsWith('/') || has(self.azureBlob) && self.azureBlob.url.matches('^[^?]*/([?]|$)'))",fieldPath=".unpack",message="only a single file can be unpacked, not a prefix or a repository"
@@ -56,6 +56,14 @@ type Item struct {
 	// git is the files of one commit of a repository.
 	// +optional
 	Git *GitSource `json:"git,omitempty"`
+
+	// persistentVolumeClaim is another claim of the namespace, or a part of it.
+	// +optional
+	PersistentVolumeClaim *ClaimSource `json:"persistentVolumeClaim,omitempty"`
+
+	// upload is a file or a folder that `kubectl volprime upload` sends.
+	// +optional
+	Upload *UploadSource `json:"upload,omitempty"`
 
 	// inline is the text of the file at path. An empty string is an empty file.
 	// +optional

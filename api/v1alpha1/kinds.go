@@ -8,7 +8,7 @@ import (
 
 // remote is a kind of source other than inline.
 type remote interface {
-	// secretRef returns the field that names the source's Secret.
+	// secretRef returns the field that names the source's Secret. A kind that has none returns a new one.
 	secretRef() **LocalReference
 	// address returns the text that says where the data is, and the globs that choose among it.
 	address() (string, Filter)
@@ -43,6 +43,8 @@ func (i *Item) kinds() []kind {
 		{"oci", i.OCI != nil, i.OCI},
 		{"huggingFace", i.HuggingFace != nil, i.HuggingFace},
 		{"git", i.Git != nil, i.Git},
+		{"persistentVolumeClaim", i.PersistentVolumeClaim != nil, i.PersistentVolumeClaim},
+		{"upload", i.Upload != nil, i.Upload},
 	}
 }
 
@@ -166,3 +168,17 @@ func (s *GitSource) validate(v *validator, at *field.Path) {
 	v.url(at.Child("url"), s.URL, shortURL)
 	v.gitRef(at.Child("ref"), s.Ref)
 }
+
+func (s *ClaimSource) secretRef() **LocalReference { return new(*LocalReference) }
+func (s *ClaimSource) address() (string, Filter)   { return s.Name + s.Path, Filter{} }
+func (s *ClaimSource) shape() shape                { return shapeOpen }
+
+func (s *ClaimSource) validate(v *validator, at *field.Path) {
+	v.required(at.Child("name"), s.Name, objectName)
+	v.relative(at.Child("path"), s.Path)
+}
+
+func (s *UploadSource) secretRef() **LocalReference      { return new(*LocalReference) }
+func (s *UploadSource) address() (string, Filter)        { return "", Filter{} }
+func (s *UploadSource) shape() shape                     { return shapeOpen }
+func (s *UploadSource) validate(*validator, *field.Path) {}

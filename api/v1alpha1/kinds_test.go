@@ -21,7 +21,11 @@ func TestEveryKindIsDeclared(t *testing.T) {
 
 		var item Item
 		source, ref := reflect.New(field.Type.Elem()), &LocalReference{Name: name}
-		source.Elem().FieldByName("SecretRef").Set(reflect.ValueOf(ref))
+		if secret := source.Elem().FieldByName("SecretRef"); secret.IsValid() {
+			secret.Set(reflect.ValueOf(ref))
+		} else {
+			ref = nil
+		}
 		reflect.ValueOf(&item).Elem().FieldByIndex(field.Index).Set(source)
 		if item.SecretRef() != ref {
 			t.Errorf("the Secret of %s would not be mounted, and would pass to another namespace", name)
@@ -53,7 +57,8 @@ func TestTheRulesOfTheCRDNameEveryKind(t *testing.T) {
 			}
 		}
 		for _, k := range (&Item{}).kinds() {
-			if !strings.Contains(found, rule.before+k.name+rule.after) {
+			// An upload has no address, and so no text to count or to show.
+			if (k.name != "upload" || rule.file == "item.go") && !strings.Contains(found, rule.before+k.name+rule.after) {
 				t.Errorf("the marker with %q in %s leaves out %s", rule.marker, rule.file, k.name)
 			}
 		}

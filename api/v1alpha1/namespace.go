@@ -18,6 +18,10 @@ func (s *VolumeSourceSpec) LocalField() string {
 		return "pod settings"
 	case s.CABundle != nil:
 		return "a caBundle"
+	case s.Cache != nil:
+		return "a cache"
+	case slices.ContainsFunc(s.Items, func(item Item) bool { return item.PersistentVolumeClaim != nil }):
+		return "a persistentVolumeClaim item"
 	}
 	return ""
 }

@@ -324,3 +324,25 @@ type GitSource struct {
 	// +optional
 	SecretRef *LocalReference `json:"secretRef,omitempty"`
 }
+
+// ClaimSource is another claim of the source's namespace, or a part of it.
+type ClaimSource struct {
+	// name is the claim's.
+	// +required
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
+	Name string `json:"name"`
+
+	// path is a folder or a file in it. The default is all of it.
+	// +optional
+	// +kubebuilder:validation:MaxLength=1024
+	// +kubebuilder:validation:XValidation:rule="!self.matches(r'^/|(^|/)[.][.](/|$)|\\x00')",message="must be relative to the volume's root, without '..'"
+	Path string `json:"path,omitempty"`
+
+	// allowInUse copies it even while a pod may write to it. The copy may then be of no one moment.
+	// +optional
+	AllowInUse bool `json:"allowInUse,omitempty"`
+}
+
+// UploadSource is a file or a folder that `kubectl volprime upload` sends to each claim.
+type UploadSource struct{}

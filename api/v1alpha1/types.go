@@ -7,12 +7,16 @@ import (
 
 // VolumeSource says what to fill a volume with. A PersistentVolumeClaim that
 // names it in spec.dataSourceRef is bound once the data is there. Progress is
-// reported on each claim, so a VolumeSource has no status.
+// reported on each claim.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:shortName=vsrc,categories=volprime
-// +kubebuilder:printcolumn:name="First Source",type=string,JSONPath=`.spec.items[0]['http','s3','gcs','azureBlob','oci','huggingFace','git']['url','repo','ref']`,description="Where the first item comes from"
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="First Source",type=string,JSONPath=`.spec.items[0]['http','s3','gcs','azureBlob','oci','huggingFace','git','persistentVolumeClaim']['url','repo','ref','name']`,description="Where the first item comes from"
 // +kubebuilder:printcolumn:name="First Path",type=string,JSONPath=`.spec.items[0].path`,description="Where the first item is written"
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Size",type=string,JSONPath=`.status.suggestedSize`,description="The size to ask for"
+// +kubebuilder:printcolumn:name="Revision",type=string,JSONPath=`.status.revision`
 // +kubebuilder:printcolumn:name="Service Account",type=string,JSONPath=`.spec.pod.serviceAccountName`,priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type VolumeSource struct {
@@ -22,6 +26,10 @@ type VolumeSource struct {
 	// spec says what is written, and by which pod.
 	// +required
 	Spec VolumeSourceSpec `json:"spec"`
+
+	// status tells of the cache, the revision and the size.
+	// +optional
+	Status VolumeSourceStatus `json:"status,omitzero"`
 }
 
 // VolumeSourceList is a list of VolumeSources.
@@ -40,6 +48,9 @@ type VolumeSourceList struct {
 const MaxItemsBytes = 120 << 10
 
 // VolumeSourceSpec says what is written, and by which pod.
+//
+// +kubebuilder:validation:XValidation:rule="!self.items.exists(i, has(i.upload)) || size(self.items) == 1 && !has(self.cache) && !has(self.refresh)",message="an upload must be the only item, with no cache or refresh: to copy what was uploaded, name its claim in a persistentVolumeClaim item"
+// +kubebuilder:validation:XValidation:rule="!has(self.owner) || !has(self.pod) || !has(self.pod.securityContext) || !has(self.pod.securityContext.runAsUser) && !has(self.pod.securityContext.runAsGroup)",fieldPath=".owner",message="excludes runAsUser and runAsGroup in pod.securityContext"
 type VolumeSourceSpec struct {
 	// items are written to the volume. Together they hold at most 120 KiB of
 	// text. A Block claim takes exactly one item, which must be a single file.
@@ -47,8 +58,20 @@ type VolumeSourceSpec struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=64
-	// +kubebuilder:validation:XValidation:rule="self.map(i, (has(i.path) ? size(bytes(i.path)) : 0) + (has(i.member) ? size(bytes(i.member)) : 0) + (has(i.inline) ? size(bytes(i.inline)) : has(i.http) ? (has(i.http.url) ? size(bytes(i.http.url)) : 0) + (has(i.http.checksums) ? size(bytes(i.http.checksums)) : 0) + (has(i.http.include) ? i.http.include.map(g, size(bytes(g))).sum() : 0) + (has(i.http.exclude) ? i.http.exclude.map(g, size(bytes(g))).sum() : 0) : has(i.s3) ? size(bytes(i.s3.url)) + (has(i.s3.include) ? i.s3.include.map(g, size(bytes(g))).sum() : 0) + (has(i.s3.exclude) ? i.s3.exclude.map(g, size(bytes(g))).sum() : 0) : has(i.gcs) ? size(bytes(i.gcs.url)) + (has(i.gcs.include) ? i.gcs.include.map(g, size(bytes(g))).sum() : 0) + (has(i.gcs.exclude) ? i.gcs.exclude.map(g, size(bytes(g))).sum() : 0) : has(i.azureBlob) ? size(bytes(i.azureBlob.url)) + (has(i.azureBlob.include) ? i.azureBlob.include.map(g, size(bytes(g))).sum() : 0) + (has(i.azureBlob.exclude) ? i.azureBlob.exclude.map(g, size(bytes(g))).sum() : 0) : has(i.huggingFace) ? size(bytes(i.huggingFace.repo)) + (has(i.huggingFace.include) ? i.huggingFace.include.map(g, size(bytes(g))).sum() : 0) + (has(i.huggingFace.exclude) ? i.huggingFace.exclude.map(g, size(bytes(g))).sum() : 0) : has(i.oci) ? size(bytes(i.oci.ref)) : has(i.git) ? size(bytes(i.git.url)) : 0)).sum() <= 122880",message="must hold at most 120 KiB of text in all: serve large files from a URL"
+	// +kubebuilder:validation:XValidation:rule="self.map(i, (has(i.path) ? size(bytes(i.path)) : 0) + (has(i.member) ? size(bytes(i.member)) : 0) + (has(i.inline) ? size(bytes(i.inline)) : has(i.http) ? (has(i.http.url) ? size(bytes(i.http.url)) : 0) + (has(i.http.checksums) ? size(bytes(i.http.checksums)) : 0) + (has(i.http.include) ? i.http.include.map(g, size(bytes(g))).sum() : 0) + (has(i.http.exclude) ? i.http.exclude.map(g, size(bytes(g))).sum() : 0) : has(i.s3) ? size(bytes(i.s3.url)) + (has(i.s3.include) ? i.s3.include.map(g, size(bytes(g))).sum() : 0) + (has(i.s3.exclude) ? i.s3.exclude.map(g, size(bytes(g))).sum() : 0) : has(i.gcs) ? size(bytes(i.gcs.url)) + (has(i.gcs.include) ? i.gcs.include.map(g, size(bytes(g))).sum() : 0) + (has(i.gcs.exclude) ? i.gcs.exclude.map(g, size(bytes(g))).sum() : 0) : has(i.azureBlob) ? size(bytes(i.azureBlob.url)) + (has(i.azureBlob.include) ? i.azureBlob.include.map(g, size(bytes(g))).sum() : 0) + (has(i.azureBlob.exclude) ? i.azureBlob.exclude.map(g, size(bytes(g))).sum() : 0) : has(i.huggingFace) ? size(bytes(i.huggingFace.repo)) + (has(i.huggingFace.include) ? i.huggingFace.include.map(g, size(bytes(g))).sum() : 0) + (has(i.huggingFace.exclude) ? i.huggingFace.exclude.map(g, size(bytes(g))).sum() : 0) : has(i.oci) ? size(bytes(i.oci.ref)) : has(i.git) ? size(bytes(i.git.url)) : has(i.persistentVolumeClaim) ? size(bytes(i.persistentVolumeClaim.name)) + (has(i.persistentVolumeClaim.path) ? size(bytes(i.persistentVolumeClaim.path)) : 0) : 0)).sum() <= 122880",message="must hold at most 120 KiB of text in all: serve large files from a URL"
 	Items []Item `json:"items"`
+
+	// cache has the items downloaded once, and gives each claim a copy. {} turns it on.
+	// +optional
+	Cache *Cache `json:"cache,omitempty"`
+
+	// refresh asks the origin, on a schedule, whether the items have changed.
+	// +optional
+	Refresh *Refresh `json:"refresh,omitempty"`
+
+	// owner is who the files belong to. The default is user and group 65532.
+	// +optional
+	Owner *Owner `json:"owner,omitempty"`
 
 	// caBundle adds certificate authorities to those that the worker trusts.
 	// +optional
@@ -82,7 +105,7 @@ type CABundle struct {
 	ConfigMapRef LocalReference `json:"configMapRef"`
 }
 
-// LocalReference names an object in the VolumeSource's namespace.
+// LocalReference names an object in the source's namespace, which for a ClusterVolumeSource is the catalog's.
 type LocalReference struct {
 	// name is the object's name.
 	// +required

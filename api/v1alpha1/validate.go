@@ -2,6 +2,7 @@ package v1alpha1
 
 import (
 	"maps"
+	"math"
 	"net/url"
 	"regexp"
 	"slices"
@@ -27,6 +28,17 @@ func (s *VolumeSourceSpec) Validate() error {
 	}
 	v.must(total <= MaxItemsBytes, spec.Child("items"), "must hold at most 120 KiB of text in all: serve large files from a URL")
 
+	v.must(!s.Uploads() || len(s.Items) == 1 && s.Cache == nil && s.Refresh == nil, spec,
+		"an upload must be the only item, with no cache or refresh: to copy what was uploaded, name its claim in a persistentVolumeClaim item")
+	if s.Cache != nil {
+		v.cache(spec.Child("cache"), s.Cache)
+	}
+	if s.Refresh != nil {
+		v.refresh(spec.Child("refresh"), s.Refresh)
+	}
+	if s.Owner != nil {
+		v.owner(spec.Child("owner"), s.Owner, s.Pod)
+	}
 	if s.CABundle != nil {
 		v.reference(spec.Child("caBundle", "configMapRef"), &s.CABundle.ConfigMapRef)
 	}
@@ -49,6 +61,11 @@ func (s *VolumeSourceSpec) Validate() error {
 	return v.errs.ToAggregate()
 }
 
+// Uploads reports a source whose data is sent from outside.
+func (s *VolumeSourceSpec) Uploads() bool {
+	return slices.ContainsFunc(s.Items, func(item Item) bool { return item.Upload != nil })
+}
+
 // A rule is a string field's pattern and greatest length, as the CRD has them.
 type rule struct {
 	// pattern is compiled on first use, so that importers don't pay at start.
@@ -65,6 +82,7 @@ var (
 	objectName = newRule(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`, 253, "must be the name of an object")
 	dnsLabel   = newRule(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`, 63, "must be a DNS label")
 	mapKey     = newRule(`^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$`, 317, "keys must be names such as team or example.com/team")
+	schedule   = newRule(`^\s*((CRON_)?TZ=[A-Za-z0-9_+/-]+ +)?(@(?i:yearly|annually|monthly|weekly|daily|midnight|hourly)|([0-9A-Za-z*?,/-]+\s+){4}[0-9A-Za-z*?,/-]+)\s*$`, 256, "must be five cron fields, such as 0 3 * * *, or a word such as @daily")
 	mountPath  = newRule(`^/+[^/].*$`, 1024, "must be an absolute path other than /")
 )
 
@@ -140,6 +158,29 @@ func (v *validator) pod(at *field.Path, pod *PodSettings) {
 	v.keys(at.Child("nodeSelector"), pod.NodeSelector)
 	v.keys(at.Child("labels"), pod.Labels)
 	v.keys(at.Child("annotations"), pod.Annotations)
+}
+
+func (v *validator) cache(at *field.Path, cache *Cache) {
+	v.must(cache.Keep == nil || *cache.Keep >= 1 && *cache.Keep <= 16, at.Child("keep"), "must be 1 to 16")
+	v.duration(at.Child("expireAfter"), cache.ExpireAfter)
+	v.optional(at.Child("storageClassName"), cache.StorageClassName, objectName)
+}
+
+func (v *validator) refresh(at *field.Path, refresh *Refresh) {
+	v.must((refresh.Every != nil) != (refresh.Schedule != ""), at, "must have exactly one of every and schedule")
+	v.duration(at.Child("every"), refresh.Every)
+	v.optional(at.Child("schedule"), refresh.Schedule, schedule)
+}
+
+func (v *validator) owner(at *field.Path, owner *Owner, pod *PodSettings) {
+	id := func(name string, id int64) {
+		v.must(id >= 1 && id <= math.MaxInt32, at.Child(name), "must be 1 to 2147483647: for root, use pod.securityContext")
+	}
+	if id("user", owner.User); owner.Group != nil {
+		id("group", *owner.Group)
+	}
+	v.must(pod == nil || pod.SecurityContext == nil || pod.SecurityContext.RunAsUser == nil && pod.SecurityContext.RunAsGroup == nil,
+		at, "excludes runAsUser and runAsGroup in pod.securityContext")
 }
 
 func (v *validator) hook(at *field.Path, h *Hook) {

@@ -28,9 +28,7 @@ const onlyForObject = "only for one object, and a url that ends in / is a prefix
 
 func (v *validator) item(at *field.Path, it *Item) {
 	segments := strings.Split(it.Path, "/")
-	v.length(at.Child("path"), it.Path, 1024)
-	v.must(!strings.HasPrefix(it.Path, "/") && !slices.Contains(segments, "..") && !strings.Contains(it.Path, "\x00"),
-		at.Child("path"), "must be relative to the volume's root, without '..'")
+	v.relative(at.Child("path"), it.Path)
 	unpacks := it.Unpack != "" && it.Unpack != UnpackNone
 	if unpacks {
 		oneOf(v, at.Child("unpack"), it.Unpack, UnpackNone, UnpackArchive, UnpackDecompress, UnpackDiskImage)
@@ -57,6 +55,12 @@ func (v *validator) item(at *field.Path, it *Item) {
 	}
 	v.must(sources == 1, at, "must have exactly one of "+strings.Join(names, ", ")+" and inline")
 	v.must(!unpacks || !tree, at.Child("unpack"), "only a single file can be unpacked, not a prefix or a repository")
+}
+
+func (v *validator) relative(at *field.Path, path string) {
+	v.length(at, path, 1024)
+	v.must(!strings.HasPrefix(path, "/") && !slices.Contains(strings.Split(path, "/"), "..") && !strings.Contains(path, "\x00"),
+		at, "must be relative to the volume's root, without '..'")
 }
 
 func (v *validator) endpoint(at *field.Path, endpoint string) {

@@ -10,12 +10,14 @@ import (
 
 	"github.com/spf13/pflag"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/flowcontrol"
 	logsapi "k8s.io/component-base/logs/api/v1"
 
+	"github.com/volprime/volprime/api/v1alpha1"
 	"github.com/volprime/volprime/internal/version"
 	"github.com/volprime/volprime/internal/volumesource"
 	"github.com/volprime/volprime/populator"
@@ -24,6 +26,7 @@ import (
 // controllerFlags are spelled as external-provisioner's, where it has them.
 type controllerFlags struct {
 	workerImage, workerDefaults string
+	catalog                     string
 
 	kubeconfig, master string
 	qps                float32
@@ -45,6 +48,7 @@ func (f *controllerFlags) addTo(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	flags.StringVar(&f.workerImage, "worker-image", "", "volprime `IMAGE` that workers run (required)")
 	flags.StringVar(&f.workerDefaults, "worker-defaults", "", "YAML or JSON `FILE` of settings for every worker")
+	flags.StringVar(&f.catalog, "catalog-namespace", v1alpha1.DefaultCatalogNamespace, "`NAMESPACE` of the Secrets, pods and golden volumes of ClusterVolumeSources")
 
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig `FILE` (default $KUBECONFIG, then the pod's account)")
 	flags.StringVar(&f.master, "master", "", "`URL` of the API server, in place of the kubeconfig's")
@@ -86,6 +90,8 @@ func (f *controllerFlags) validate() error {
 		return fmt.Errorf("--worker-image must name the volprime image, but is %q", f.workerImage)
 	case f.tuning.CSIAddress != "" && f.tuning.Provisioner != "":
 		return errors.New("--csi-address and --provisioner exclude each other")
+	case len(validation.IsDNS1123Label(f.catalog)) > 0:
+		return fmt.Errorf("--catalog-namespace must name a namespace, but is %q", f.catalog)
 	case f.qps > 0 && f.burst < 1:
 		return errors.New("--kube-api-burst must be at least 1")
 	case !strings.HasPrefix(f.metricsPath, "/"):

@@ -20,8 +20,12 @@ copyLabels: []
 workerDefaults: {}
 
 crds:
-  # Install and upgrade the VolumeSource CRD. It is kept on uninstall, and all sources with it.
+  # Install and upgrade the CRDs. They are kept on uninstall, and all sources with them.
   install: true
+
+# Where ClusterVolumeSources have their Secrets, pods and golden volumes. It is kept on uninstall.
+catalogNamespace: volprime-catalog
+createCatalogNamespace: true
 
 # Where the cluster serves MutatingAdmissionPolicy, install one that keeps a claim from binding an existing volume.
 mutatingPolicy: true

@@ -1,4 +1,4 @@
-# Hooks, a secretRef and pod settings each give a source's author what a pod of their own would.
+# Hooks, a secretRef, another claim and pod settings each give a source's author what a pod of their own would.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -25,15 +25,18 @@ spec:
     expression: >-
       object.spec.items.exists(i, dyn(i).exists(kind,
       !(kind in ['path', 'unpack', 'member', 'inline']) && dyn(i)[kind].exists(field, field.matches('(?i)secret'))))
+  - name: claim
+    expression: object.spec.items.exists(i, has(i.persistentVolumeClaim))
   - name: pod
     expression: has(object.spec.pod) && size(dyn(object.spec.pod)) > 0
   validations:
   - expression: >-
-      !(variables.hooks || variables.secretRef || variables.pod) ||
+      !(variables.hooks || variables.secretRef || variables.claim || variables.pod) ||
       authorizer.group('').resource('pods').namespace(request.namespace).check('create').allowed()
     reason: Forbidden
     messageExpression: >-
-      'writing a VolumeSource with ' + (variables.hooks ? 'hooks' : variables.secretRef ? 'a secretRef' : 'pod settings') +
+      'writing a VolumeSource with ' + (variables.hooks ? 'hooks' : variables.secretRef ? 'a secretRef' :
+      variables.claim ? 'a persistentVolumeClaim item' : 'pod settings') +
       ' needs the right to create pods in namespace ' + request.namespace
 ---
 apiVersion: admissionregistration.k8s.io/v1

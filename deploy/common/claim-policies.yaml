@@ -36,9 +36,9 @@ spec:
   - name: ourSelector
     expression: object.spec.?selector.?matchExpressions.orValue([]).exists(e, e.key == 'volprime.io/no-existing-volume')
   validations:
-  - expression: object.spec.?dataSourceRef.?apiGroup.orValue('') != 'volprime.io' || object.spec.dataSourceRef.kind == 'VolumeSource'
+  - expression: object.spec.?dataSourceRef.?apiGroup.orValue('') != 'volprime.io' || object.spec.dataSourceRef.kind in ['VolumeSource', 'ClusterVolumeSource']
     messageExpression: >-
-      'the API group volprime.io has no kind ' + object.spec.dataSourceRef.kind + ', so the claim would never be filled. Write kind: VolumeSource'
+      'the API group volprime.io has no kind ' + object.spec.dataSourceRef.kind + ', so the claim would never be filled. Write kind: VolumeSource or ClusterVolumeSource'
   - expression: >-
       !(variables.sourceless && variables.written.exists(f, f[?'f:dataSourceRef'][?'f:namespace'].hasValue()) &&
       (variables.ourSelector || variables.applied.contains('"dataSourceRef":{"apiGroup":"volprime.io"')))
@@ -47,7 +47,7 @@ spec:
       so the volume would be empty. Create the claim beside its source and without that field, or turn the gate on
   - expression: >-
       !(variables.sourceless && variables.written.exists(f, 'f:dataSource' in f && !('f:dataSourceRef' in f)) &&
-      variables.applied.matches('"dataSource":[{]("apiGroup":"volprime[.]io[/"]|"kind":"VolumeSource")'))
+      variables.applied.matches('"dataSource":[{]("apiGroup":"volprime[.]io[/"]|"kind":"(Cluster)?VolumeSource")'))
     message: >-
       Kubernetes drops a VolumeSource from dataSource, so the volume would be empty.
       Write dataSourceRef: {apiGroup: volprime.io, kind: VolumeSource, name: NAME} in its place
@@ -103,14 +103,15 @@ spec:
   - expression: >-
       !variables.added.exists(s, !has(s.dataSourceRef) && has(s.dataSource) &&
       (s.dataSource.?apiGroup.orValue('') == 'volprime.io' ||
-      s.dataSource.?apiGroup.orValue('') == '' && s.dataSource.?kind.orValue('') == 'VolumeSource'))
+      s.dataSource.?apiGroup.orValue('') == '' && s.dataSource.?kind.orValue('') in ['VolumeSource', 'ClusterVolumeSource']))
     message: >-
       a claim template has a VolumeSource in dataSource, which Kubernetes drops, so its volumes would be empty.
       Write dataSourceRef: {apiGroup: volprime.io, kind: VolumeSource, name: NAME} in its place
   - expression: >-
-      !variables.added.exists(s, s.?dataSourceRef.?apiGroup.orValue('') == 'volprime.io' && s.dataSourceRef.?kind.orValue('') != 'VolumeSource')
+      !variables.added.exists(s, s.?dataSourceRef.?apiGroup.orValue('') == 'volprime.io' &&
+      !(s.dataSourceRef.?kind.orValue('') in ['VolumeSource', 'ClusterVolumeSource']))
     message: >-
-      a claim template names a kind that the API group volprime.io does not have, so its claims would never be filled. Write kind: VolumeSource
+      a claim template names a kind that the API group volprime.io does not have, so its claims would never be filled. Write kind: VolumeSource or ClusterVolumeSource
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -7,6 +7,9 @@ resources:
 - user-roles.yaml
 - admission-policy.yaml
 - hook-policy.yaml
+- golden-policy.yaml
+- catalog.yaml
+- catalog-policy.yaml
 - claim-policies.yaml
 - dropped-source-policies.yaml
 configurations:

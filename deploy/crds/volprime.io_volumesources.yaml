@@ -20,12 +20,22 @@ spec:
   versions:
   - additionalPrinterColumns:
     - description: Where the first item comes from
-      jsonPath: .spec.items[0]['http','s3','gcs','azureBlob','oci','huggingFace','git']['url','repo','ref']
+      jsonPath: .spec.items[0]['http','s3','gcs','azureBlob','oci','huggingFace','git','persistentVolumeClaim']['url','repo','ref','name']
       name: First Source
       type: string
     - description: Where the first item is written
       jsonPath: .spec.items[0].path
       name: First Path
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - description: The size to ask for
+      jsonPath: .status.suggestedSize
+      name: Size
+      type: string
+    - jsonPath: .status.revision
+      name: Revision
       type: string
     - jsonPath: .spec.pod.serviceAccountName
       name: Service Account
@@ -40,7 +50,7 @@ spec:
         description: |-
           VolumeSource says what to fill a volume with. A PersistentVolumeClaim that
           names it in spec.dataSourceRef is bound once the data is there. Progress is
-          reported on each claim, so a VolumeSource has no status.
+          reported on each claim.
         properties:
           apiVersion:
             description: |-
@@ -80,6 +90,36 @@ spec:
                     type: object
                 required:
                 - configMapRef
+                type: object
+              cache:
+                description: cache has the items downloaded once, and gives each claim
+                  a copy. {} turns it on.
+                properties:
+                  expireAfter:
+                    description: |-
+                      expireAfter removes a revision that no claim has asked for in that long.
+                      The default is "168h". The current revision of a source with refresh or
+                      storageClassName never expires.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a positive duration, such as 90s, 10m or 1h30m
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ns|us|µs|ms|s|m|h))+$')
+                        && duration(self) > duration('0s')
+                  keep:
+                    description: keep is how many revisions are kept. The default
+                      is 2.
+                    format: int32
+                    maximum: 16
+                    minimum: 1
+                    type: integer
+                  storageClassName:
+                    description: |-
+                      storageClassName is the class of the golden volume, which is then filled
+                      at once. By default the first claim that needs one decides its class.
+                    maxLength: 253
+                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                    type: string
                 type: object
               cleanup:
                 description: cleanup shapes how an unfinished population is stopped.
@@ -888,6 +928,31 @@ spec:
                       x-kubernetes-validations:
                       - message: must be relative to the volume's root, without '..'
                         rule: '!self.matches(r''^/|(^|/)[.][.](/|$)|\x00'')'
+                    persistentVolumeClaim:
+                      description: persistentVolumeClaim is another claim of the namespace,
+                        or a part of it.
+                      properties:
+                        allowInUse:
+                          description: allowInUse copies it even while a pod may write
+                            to it. The copy may then be of no one moment.
+                          type: boolean
+                        name:
+                          description: name is the claim's.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        path:
+                          description: path is a folder or a file in it. The default
+                            is all of it.
+                          maxLength: 1024
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be relative to the volume's root, without
+                              '..'
+                            rule: '!self.matches(r''^/|(^|/)[.][.](/|$)|\x00'')'
+                      required:
+                      - name
+                      type: object
                     s3:
                       description: s3 is an object or a prefix in Amazon S3 or a store
                         that speaks its API.
@@ -1011,13 +1076,17 @@ spec:
                       - Decompress
                       - DiskImage
                       type: string
+                    upload:
+                      description: upload is a file or a folder that `kubectl volprime
+                        upload` sends.
+                      type: object
                   type: object
                   x-kubernetes-validations:
                   - message: must have exactly one of http, s3, gcs, azureBlob, oci,
-                      huggingFace, git and inline
+                      huggingFace, git, persistentVolumeClaim, upload and inline
                     rule: '[has(self.http), has(self.s3), has(self.gcs), has(self.azureBlob),
-                      has(self.oci), has(self.huggingFace), has(self.git), has(self.inline)].exists_one(x,
-                      x)'
+                      has(self.oci), has(self.huggingFace), has(self.git), has(self.persistentVolumeClaim),
+                      has(self.upload), has(self.inline)].exists_one(x, x)'
                   - fieldPath: .path
                     message: must name a file, because inline content has no name
                       of its own
@@ -1065,7 +1134,30 @@ spec:
                     + (has(i.huggingFace.include) ? i.huggingFace.include.map(g, size(bytes(g))).sum()
                     : 0) + (has(i.huggingFace.exclude) ? i.huggingFace.exclude.map(g,
                     size(bytes(g))).sum() : 0) : has(i.oci) ? size(bytes(i.oci.ref))
-                    : has(i.git) ? size(bytes(i.git.url)) : 0)).sum() <= 122880'
+                    : has(i.git) ? size(bytes(i.git.url)) : has(i.persistentVolumeClaim)
+                    ? size(bytes(i.persistentVolumeClaim.name)) + (has(i.persistentVolumeClaim.path)
+                    ? size(bytes(i.persistentVolumeClaim.path)) : 0) : 0)).sum() <=
+                    122880'
+              owner:
+                description: owner is who the files belong to. The default is user
+                  and group 65532.
+                properties:
+                  group:
+                    description: group is the numeric ID of their group. The default
+                      is the user's ID.
+                    format: int64
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  user:
+                    description: user is the numeric ID of the files' owner.
+                    format: int64
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                required:
+                - user
+                type: object
               pod:
                 description: pod shapes the worker's pod. Hooks inherit it.
                 properties:
@@ -1625,6 +1717,33 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                 type: object
+              refresh:
+                description: refresh asks the origin, on a schedule, whether the items
+                  have changed.
+                properties:
+                  every:
+                    description: every is the time between two refreshes, such as
+                      "24h".
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a positive duration, such as 90s, 10m or 1h30m
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ns|us|µs|ms|s|m|h))+$')
+                        && duration(self) > duration('0s')
+                  schedule:
+                    description: |-
+                      schedule is in cron's form, such as "0 3 * * *" or "@daily". It is in UTC
+                      unless it starts with a zone, as in "TZ=Europe/Paris 0 3 * * *".
+                    maxLength: 256
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be five cron fields, such as 0 3 * * *, or a word
+                        such as @daily
+                      rule: self.matches(r'^\s*((CRON_)?TZ=[A-Za-z0-9_+/-]+ +)?(@(?i:yearly|annually|monthly|weekly|daily|midnight|hourly)|([0-9A-Za-z*?,/-]+\s+){4}[0-9A-Za-z*?,/-]+)\s*$')
+                type: object
+                x-kubernetes-validations:
+                - message: must have exactly one of every and schedule
+                  rule: has(self.every) != has(self.schedule)
               retry:
                 description: retry bounds the attempts to fill a volume.
                 properties:
@@ -1650,9 +1769,386 @@ spec:
             required:
             - items
             type: object
+            x-kubernetes-validations:
+            - message: 'an upload must be the only item, with no cache or refresh:
+                to copy what was uploaded, name its claim in a persistentVolumeClaim
+                item'
+              rule: '!self.items.exists(i, has(i.upload)) || size(self.items) == 1
+                && !has(self.cache) && !has(self.refresh)'
+            - fieldPath: .owner
+              message: excludes runAsUser and runAsGroup in pod.securityContext
+              rule: '!has(self.owner) || !has(self.pod) || !has(self.pod.securityContext)
+                || !has(self.pod.securityContext.runAsUser) && !has(self.pod.securityContext.runAsGroup)'
+          status:
+            description: status tells of the cache, the revision and the size.
+            properties:
+              bytes:
+                description: bytes is the data on a volume, unpacked and without holes.
+                format: int64
+                type: integer
+              conditions:
+                description: conditions holds Ready.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              diskBytes:
+                description: diskBytes is the length of the disk, if the source is
+                  one.
+                format: int64
+                type: integer
+              files:
+                description: files counts its files.
+                format: int64
+                type: integer
+              filling:
+                description: filling holds the golden volumes that are not yet whole,
+                  one at most for each volume mode.
+                items:
+                  description: GoldenVolume is a claim that belongs to the cache.
+                  properties:
+                    capacity:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: capacity is what the claim requests.
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    claimName:
+                      description: claimName names it, in the source's namespace or
+                        the catalog's.
+                      type: string
+                    content:
+                      description: content is the hash of the parts of the spec that
+                        decide the data.
+                      type: string
+                    node:
+                      description: node is the one that it is asked for, if any.
+                      type: string
+                    storageClassName:
+                      type: string
+                    volumeMode:
+                      description: PersistentVolumeMode describes how a volume is
+                        intended to be consumed, either Block or Filesystem.
+                      type: string
+                  required:
+                  - capacity
+                  - claimName
+                  - content
+                  - storageClassName
+                  - volumeMode
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              goldenVolumes:
+                description: goldenVolumes counts the golden volumes that were begun,
+                  and numbers the next.
+                format: int64
+                type: integer
+              lastInspection:
+                description: lastInspection is the latest measuring of the origin,
+                  which may still be running.
+                properties:
+                  bytes:
+                    description: bytes is the data on a volume, unpacked and without
+                      holes.
+                    format: int64
+                    type: integer
+                  content:
+                    description: content is the hash of the parts of the spec that
+                      decide the data.
+                    type: string
+                  diskBytes:
+                    description: diskBytes is the length of the disk, if the source
+                      is one.
+                    format: int64
+                    type: integer
+                  endTime:
+                    description: endTime is set once it has succeeded or failed.
+                    format: date-time
+                    type: string
+                  failure:
+                    description: failure says why it failed.
+                    type: string
+                  files:
+                    description: files counts its files.
+                    format: int64
+                    type: integer
+                  request:
+                    description: request is the value that the annotation volprime.io/refresh,
+                      or volprime.io/inspect, had when it began.
+                    type: string
+                  revision:
+                    description: revision is what the origin had.
+                    type: string
+                  startTime:
+                    format: date-time
+                    type: string
+                  suggestedSize:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: suggestedSize is a claim's size that holds it, the
+                      file system's overhead included.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                required:
+                - content
+                - startTime
+                type: object
+              lastRefresh:
+                description: lastRefresh is the latest refresh, which may still be
+                  running.
+                properties:
+                  bytes:
+                    description: bytes is the data on a volume, unpacked and without
+                      holes.
+                    format: int64
+                    type: integer
+                  content:
+                    description: content is the hash of the parts of the spec that
+                      decide the data.
+                    type: string
+                  diskBytes:
+                    description: diskBytes is the length of the disk, if the source
+                      is one.
+                    format: int64
+                    type: integer
+                  endTime:
+                    description: endTime is set once it has succeeded or failed.
+                    format: date-time
+                    type: string
+                  failure:
+                    description: failure says why it failed.
+                    type: string
+                  files:
+                    description: files counts its files.
+                    format: int64
+                    type: integer
+                  request:
+                    description: request is the value that the annotation volprime.io/refresh,
+                      or volprime.io/inspect, had when it began.
+                    type: string
+                  revision:
+                    description: revision is what the origin had.
+                    type: string
+                  startTime:
+                    format: date-time
+                    type: string
+                  suggestedSize:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: suggestedSize is a claim's size that holds it, the
+                      file system's overhead included.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                required:
+                - content
+                - startTime
+                type: object
+              nextRefresh:
+                description: nextRefresh is when the schedule has the next.
+                format: date-time
+                type: string
+              observedGeneration:
+                description: observedGeneration is the generation that the status
+                  speaks of.
+                format: int64
+                type: integer
+              revision:
+                description: |-
+                  revision is what new claims get from the cache, or with no cache what the
+                  origin last had. A claim has it in the annotation volprime.io/populated-revision.
+                type: string
+              revisions:
+                description: revisions are those in the cache, the newest first.
+                items:
+                  description: Revision is a golden volume that was filled whole,
+                    hooks included.
+                  properties:
+                    bytes:
+                      description: bytes is the data on a volume, unpacked and without
+                        holes.
+                      format: int64
+                      type: integer
+                    capacity:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: capacity is what the claim requests.
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    checkTime:
+                      description: checkTime is when the volume was last seen to have
+                        its fingerprint.
+                      format: date-time
+                      type: string
+                    claimName:
+                      description: claimName names it, in the source's namespace or
+                        the catalog's.
+                      type: string
+                    claimUID:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
+                    content:
+                      description: content is the hash of the parts of the spec that
+                        decide the data.
+                      type: string
+                    diskBytes:
+                      description: diskBytes is the length of the disk, if the source
+                        is one.
+                      format: int64
+                      type: integer
+                    files:
+                      description: files counts its files.
+                      format: int64
+                      type: integer
+                    fillTime:
+                      format: date-time
+                      type: string
+                    fingerprint:
+                      description: fingerprint stands for what the volume holds. Copies
+                        are checked against it.
+                      type: string
+                    lost:
+                      description: lost says that it can no longer be copied at all.
+                      type: boolean
+                    node:
+                      description: node is the one that it is asked for, if any.
+                      type: string
+                    provisioner:
+                      description: provisioner is the CSI driver of its volume, if
+                        it has one.
+                      type: string
+                    retired:
+                      description: retired says why it is being removed. Copies that
+                        have begun may finish.
+                      type: string
+                    revision:
+                      description: revision is the value by which a claim can ask
+                        for it.
+                      type: string
+                    snapshot:
+                      description: snapshot is made when a claim first needs it.
+                      properties:
+                        failure:
+                          description: failure says why there is none to use.
+                          type: string
+                        restoreSize:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: restoreSize is set once it is ready to use.
+                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          x-kubernetes-int-or-string: true
+                        uid:
+                          description: uid is set once it is made.
+                          type: string
+                      type: object
+                    storageClassName:
+                      type: string
+                    suggestedSize:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: suggestedSize is a claim's size that holds it,
+                        the file system's overhead included.
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    useTime:
+                      description: useTime is about when a claim last asked for it.
+                      format: date-time
+                      type: string
+                    volumeMode:
+                      description: PersistentVolumeMode describes how a volume is
+                        intended to be consumed, either Block or Filesystem.
+                      type: string
+                  required:
+                  - capacity
+                  - checkTime
+                  - claimName
+                  - claimUID
+                  - content
+                  - fillTime
+                  - fingerprint
+                  - revision
+                  - storageClassName
+                  - useTime
+                  - volumeMode
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              suggestedSize:
+                anyOf:
+                - type: integer
+                - type: string
+                description: suggestedSize is a claim's size that holds it, the file
+                  system's overhead included.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+            type: object
         required:
         - spec
         type: object
     served: true
     storage: true
-    subresources: {}
+    subresources:
+      status: {}

@@ -10,6 +10,14 @@ import (
 // ExitPermanent is the exit status of a worker whose failure a retry cannot help.
 const ExitPermanent = 65
 
+// The exit statuses of a pod that compares a volume with a fingerprint.
+const (
+	// ExitEmpty says that the volume holds nothing.
+	ExitEmpty = 66
+	// ExitDiffers says that it holds something else.
+	ExitDiffers = 67
+)
+
 // MaxSize is how much of a termination message the kubelet keeps.
 const MaxSize = 4096
 
@@ -22,6 +30,23 @@ type Result struct {
 	Revisions []string
 	// Warnings are what the user should know of a fill that succeeded. Add to them with Warn.
 	Warnings []string
+	// Size is how much room the data takes, where that is known. A failure has one only if the volume is too small.
+	Size Size
+	// Fingerprint stands for what a surveyed volume holds.
+	Fingerprint string
+}
+
+// Size is how much room data takes on a volume.
+type Size struct {
+	// Bytes leaves out holes, and Files counts neither folders nor links.
+	Bytes int64 `json:"bytes,omitempty"`
+	Files int64 `json:"files,omitempty"`
+	// Disk is the length of a disk, or of what is written to a block device.
+	Disk int64 `json:"disk,omitempty"`
+	// Suggested is a claim's size that holds the data. It is 0 only if nothing is known.
+	Suggested int64 `json:"suggested,omitempty"`
+	// Guessed says that not all of the data was seen, so that Bytes and Files are only lower bounds.
+	Guessed bool `json:"guessed,omitempty"`
 }
 
 const (
@@ -29,6 +54,7 @@ const (
 	MaxWarnings = 8
 	// maxWarningSize fits an Event's message.
 	maxWarningSize = 512
+	maxFingerprint = 128
 	moreWarnings   = "there were more warnings, which only the worker's log shows"
 )
 
@@ -50,6 +76,9 @@ type encoded struct {
 	Bytes     int64    `json:"bytes,omitempty"`
 	Revisions []string `json:"revisions,omitempty"`
 	Warnings  []string `json:"warnings,omitempty"`
+
+	Size        Size   `json:"size,omitzero"`
+	Fingerprint string `json:"fingerprint,omitempty"`
 }
 
 // Encode returns the result as a termination message of at most MaxSize bytes. To fit, it cuts the longest texts
@@ -57,7 +86,7 @@ type encoded struct {
 func (r Result) Encode() []byte {
 	warnings := bounded(r.Warnings)
 	for limit := MaxSize; ; limit = limit * 15 / 16 {
-		e := encoded{Version: 1, Message: cut(r.Message, limit), Bytes: r.Bytes}
+		e := encoded{Version: 1, Message: cut(r.Message, limit), Bytes: r.Bytes, Size: r.Size, Fingerprint: cut(r.Fingerprint, maxFingerprint)}
 		if limit > 0 {
 			for _, revision := range r.Revisions {
 				e.Revisions = append(e.Revisions, cut(revision, limit))
@@ -85,7 +114,7 @@ func ParseResult(terminationMessage string) Result {
 	if err := json.Unmarshal([]byte(terminationMessage), &e); err != nil || e.Version < 1 {
 		return Result{Message: strings.ToValidUTF8(strings.TrimSpace(terminationMessage), "\uFFFD")}
 	}
-	return Result{Message: e.Message, Bytes: e.Bytes, Revisions: e.Revisions, Warnings: bounded(e.Warnings)}
+	return Result{Message: e.Message, Bytes: e.Bytes, Revisions: e.Revisions, Warnings: bounded(e.Warnings), Size: e.Size, Fingerprint: e.Fingerprint}
 }
 
 func bounded(warnings []string) []string {

@@ -13,6 +13,12 @@ const (
 	SourceNotPermitted Reason = "SourceNotPermitted"
 	InvalidSource      Reason = "InvalidSource"
 	WaitingForConsumer Reason = "WaitingForConsumer"
+	WaitingForCache    Reason = "WaitingForCache"
+	CacheFailing       Reason = "CacheFailing"
+	RevisionNotFound   Reason = "RevisionNotFound"
+	ClaimTooSmall      Reason = "ClaimTooSmall"
+	WaitingForClaim    Reason = "WaitingForClaim"
+	WaitingForUpload   Reason = "WaitingForUpload"
 	Queued             Reason = "Queued"
 	PrimeRefused       Reason = "PrimeRefused"
 	Provisioning       Reason = "Provisioning"
@@ -42,7 +48,8 @@ const (
 func Reasons() []Reason {
 	return []Reason{
 		WaitingForClass, UnsupportedClass, NoSource, SourceNotFound, SourceNotPermitted, InvalidSource,
-		WaitingForConsumer, Queued, PrimeRefused, Provisioning, ProvisioningFailed, RunningHook,
+		WaitingForConsumer, WaitingForCache, CacheFailing, RevisionNotFound, ClaimTooSmall, WaitingForClaim, WaitingForUpload,
+		Queued, PrimeRefused, Provisioning, ProvisioningFailed, RunningHook,
 		WorkerRefused, WorkerBlocked, Filling, Retrying, ReplacingVolume, Failed, HookFailed,
 		WaitingForGate, HandingOver, CleaningUp, Stopping, ReleasingVolume, CleanupBlocked,
 		RequestFailed, NewerState, Populated, Aborted, BoundElsewhere,
@@ -53,7 +60,7 @@ func Reasons() []Reason {
 func (r Reason) Trouble() bool {
 	switch r {
 	case WaitingForClass, UnsupportedClass, NoSource, SourceNotFound, SourceNotPermitted, InvalidSource,
-		PrimeRefused, ProvisioningFailed, WorkerRefused, WorkerBlocked, Retrying, ReplacingVolume,
+		CacheFailing, RevisionNotFound, ClaimTooSmall, PrimeRefused, ProvisioningFailed, WorkerRefused, WorkerBlocked, Retrying, ReplacingVolume,
 		Failed, HookFailed, CleanupBlocked, RequestFailed, NewerState, BoundElsewhere:
 		return true
 	default:

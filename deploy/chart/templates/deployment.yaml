@@ -53,6 +53,9 @@ spec:
         {{- if .Values.workerDefaults }}
         - --worker-defaults=/etc/volprime/worker-defaults.yaml
         {{- end }}
+        {{- with .Values.catalogNamespace }}
+        - --catalog-namespace={{ . }}
+        {{- end }}
         {{- with .Values.copyLabels }}
         - {{ printf "--copy-labels=%s" (join "," .) | quote }}
         {{- end }}
