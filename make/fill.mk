@@ -1,9 +1,12 @@
 BENCHFLAGS ?=
 
-.PHONY: bench-fill fuzz-fill
+.PHONY: bench-fill fuzz-fill test-sizes
 
 bench-fill: ## Time the worker against curl, aria2c, tar, s5cmd and qemu-img (BENCHFLAGS='-rows tar -scale 0.1')
 	go run ./test/benchfill $(BENCHFLAGS)
+
+test-sizes: ## Fill real ext4 and XFS volumes of the suggested size, up to 100,000 files and 17 GiB (needs root)
+	@release-tools/test.sh ./test/sizes -v -args -all
 
 # With a duration in place of a count, go test sometimes reports its own deadline as a failure.
 FUZZRUNS ?= 50000

@@ -9,14 +9,38 @@ import (
 	"github.com/volprime/volprime/internal/report"
 )
 
-// fillBlock makes one pass over a block target, which has no room for resume data.
-func (w *worker) fillBlock(ctx context.Context) (report.Result, error) {
-	const rule = "a block target takes exactly one item that is a single file"
+const blockRule = "a block target takes exactly one item that is a single file"
+
+// defaultUnpack is what an item that names no way to unpack gets.
+func defaultUnpack(block bool) v1alpha1.Unpack {
+	if block {
+		return v1alpha1.UnpackDiskImage
+	}
+	return v1alpha1.UnpackNone
+}
+
+func (w *worker) checkBlockSpec() error {
 	if n := len(w.Spec.Items); n != 1 {
-		return report.Result{}, source.Permanentf("%s, but there are %d items", rule, n)
+		return source.Permanentf("%s, but there are %d items", blockRule, n)
 	}
 	if w.Spec.Items[0].Unpack == v1alpha1.UnpackArchive {
-		return report.Result{}, source.Permanentf("%s, but unpack: Archive gives a tree; use DiskImage for an archive that holds one disk", rule)
+		return source.Permanentf("%s, but unpack: Archive gives a tree; use DiskImage for an archive that holds one disk", blockRule)
+	}
+	return nil
+}
+
+// checkForBlock refuses a tree, unless it holds just one file.
+func (it *item) checkForBlock() error {
+	if !it.single && (len(it.archives) > 0 || len(it.files) != 1 || it.files[0].Kind != source.Regular) {
+		return it.fail(nil, source.Permanentf("%s, but the source is a tree", blockRule))
+	}
+	return nil
+}
+
+// fillBlock makes one pass over a block target, which has no room for resume data.
+func (w *worker) fillBlock(ctx context.Context, cancel context.CancelCauseFunc) (report.Result, error) {
+	if err := w.checkBlockSpec(); err != nil {
+		return report.Result{}, err
 	}
 	block, err := target.OpenBlock(w.Target)
 	if err != nil {
@@ -24,25 +48,22 @@ func (w *worker) fillBlock(ctx context.Context) (report.Result, error) {
 	}
 	defer block.Close()
 
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	items, err := w.resolve(ctx, cancel, v1alpha1.UnpackDiskImage)
+	items, err := w.resolve(ctx, cancel, defaultUnpack(true))
 	if err != nil {
 		return report.Result{}, err
 	}
 	it := items[0]
-	if !it.single && (len(it.archives) > 0 || len(it.files) != 1 || it.files[0].Kind != source.Regular) {
-		return report.Result{}, it.fail(nil, source.Permanentf("%s, but the source is a tree", rule))
+	if err := it.checkForBlock(); err != nil {
+		return report.Result{}, err
 	}
-	return w.measured(items, func(func() report.Result) error {
-		var src *source.File
-		if len(it.files) > 0 {
-			src = it.files[0]
-		}
+	return w.metered(items, true, func(func() report.Result) error {
+		src := it.only()
 		size, err := w.writeFile(ctx, it, src, nil, func(size int64) (*target.File, error) { return &block.File, block.Fits(size) })
 		if err != nil {
 			return it.fail(src, err)
 		}
+		it.wrote(src, size, it.packedSize)
+		it.takeRevision()
 		return block.Commit(size)
 	})
 }

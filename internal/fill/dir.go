@@ -21,7 +21,7 @@ import (
 const maxLargeFiles = 8
 
 // fillDir makes one pass over a directory, on from where the last one stopped.
-func (w *worker) fillDir(ctx context.Context) (result report.Result, err error) {
+func (w *worker) fillDir(ctx context.Context, cancel context.CancelCauseFunc) (result report.Result, err error) {
 	dir, err := target.OpenDir(w.Target, w.warn)
 	if err != nil {
 		return result, err
@@ -46,9 +46,7 @@ func (w *worker) fillDir(ctx context.Context) (result report.Result, err error) 
 		return result, nil
 	}
 
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	items, err := w.resolve(ctx, cancel, v1alpha1.UnpackNone)
+	items, err := w.resolve(ctx, cancel, defaultUnpack(false))
 	if err != nil {
 		return result, err
 	}
@@ -64,7 +62,7 @@ func (w *worker) fillDir(ctx context.Context) (result report.Result, err error) 
 	if err := p.prepare(); err != nil {
 		return result, err
 	}
-	return w.measured(items, func(result func() report.Result) error {
+	return w.metered(items, false, func(result func() report.Result) error {
 		if err := w.runJobs(ctx, p.jobs); err != nil {
 			return err
 		}
@@ -113,6 +111,7 @@ func (w *worker) runJobs(ctx context.Context, jobs []*job) error {
 		case j.Done():
 			size, _ := knownSize(j.files()...)
 			w.Meter.Keep(size)
+			j.keepRevision()
 		case j.src == nil || j.item.unpack != v1alpha1.UnpackNone:
 			decoded = append(decoded, j)
 		case j.src.Size > download.ChunkSize:
@@ -158,6 +157,8 @@ func (j *job) files() []*source.File {
 func (w *worker) runJob(ctx context.Context, j *job) error {
 	err := w.write(ctx, j)
 	switch {
+	case err == nil && j.item.takeRevision():
+		j.SetNote(j.item.revision)
 	case j.Resumed() && errors.Is(err, download.ErrMismatch):
 		return j.item.fail(j.src, fmt.Errorf("%w: the checksum does not match", target.ErrStale))
 	case errors.Is(err, download.ErrBookmark):
@@ -179,6 +180,7 @@ func (w *worker) write(ctx context.Context, j *job) error {
 	})
 	if err == nil {
 		w.warnOfDisk(j, file, size)
+		j.item.wrote(j.src, size, file.Stored)
 		err = file.Finish(size)
 	} else if file != nil {
 		file.Abandon()

@@ -78,7 +78,9 @@ func TestDiskImages(t *testing.T) {
 				wantTree(t, dir, map[string]string{"disk.img": text(disk)})
 
 				device := usedDisk(t, len(disk)+100)
-				fillAt(t, device, httpItem("", "", url, "")).succeeded(t)
+				if got := fillAt(t, device, httpItem("", "", url, "")).succeeded(t).Size; got.Disk != int64(len(disk)) {
+					t.Errorf("the fill reports %+v", got)
+				}
 				wantTree(t, filepath.Dir(device), map[string]string{"device": text(append(slices.Clone(disk), bytes.Repeat([]byte{0xaa}, 100)...))})
 				for _, name := range []string{device, filepath.Join(dir, "disk.img")} {
 					if n := allocatedBytes(t, name); n > mib {
@@ -87,7 +89,10 @@ func TestDiskImages(t *testing.T) {
 				}
 
 				small := usedDisk(t, mib)
-				fillAt(t, small, httpItem("", "", url, "")).failed(t, forGood, "larger than the volume")
+				full := fillAt(t, small, httpItem("", "", url, ""))
+				if full.failed(t, forGood, "ask for 12Mi: delete the claim and make it again"); full.Size.Disk != int64(len(disk)) {
+					t.Errorf("the failure reports %+v", full.Size)
+				}
 				if info, err := os.Stat(small); err != nil || info.Size() != mib {
 					t.Errorf("the target changed its size: %v", err)
 				}

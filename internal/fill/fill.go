@@ -39,10 +39,18 @@ type Options struct {
 	Stall, Backoff time.Duration
 }
 
-// Run fills the target. Its error holds no credential, and source.IsPermanent tells whether a retry can help.
+// Run fills the target. Its error holds no credential, and source.IsPermanent tells whether a retry can help. The result
+// of a failure is empty, but for the Size to ask for if the volume is too small.
 func Run(ctx context.Context, opts Options) (report.Result, error) {
-	w := &worker{Options: opts, redactor: &source.Redactor{}, plain: map[int]bool{}}
-	result, err := w.run(ctx)
+	w := newWorker(opts)
+	return w.redacted(w.run(ctx))
+}
+
+func newWorker(opts Options) *worker {
+	return &worker{Options: opts, redactor: &source.Redactor{}, plain: map[int]bool{}}
+}
+
+func (w *worker) redacted(result report.Result, err error) (report.Result, error) {
 	if err == nil {
 		return result, nil
 	}
@@ -50,7 +58,10 @@ func Run(ctx context.Context, opts Options) (report.Result, error) {
 	if source.IsPermanent(err) {
 		safe = source.Permanent(safe)
 	}
-	return report.Result{}, safe
+	if !errors.Is(err, target.ErrFull) {
+		result.Size = report.Size{}
+	}
+	return report.Result{Size: result.Size}, safe
 }
 
 type worker struct {
@@ -61,6 +72,8 @@ type worker struct {
 	group    *download.Group
 	unpacker *unpack.Unpacker
 	warnings warnings
+	// items is nil until a pass has listed them.
+	items []*item
 	// plain holds the items that are fetched over one connection, by index.
 	plain map[int]bool
 	// resuming says that the target holds data of an earlier attempt.
@@ -72,43 +85,51 @@ type worker struct {
 // maxPasses is how often a fill starts because a source changed under it.
 const maxPasses = 4
 
-func (w *worker) run(ctx context.Context) (report.Result, error) {
+// start checks the spec, and has open make the source of each item. stop frees what the sources use.
+func (w *worker) start(open func(env *source.Env, index int) (source.Source, error)) (stop func(), err error) {
 	if err := w.Spec.Validate(); err != nil {
-		return report.Result{}, source.Permanentf("the VolumeSource is not valid: %w", err)
+		return nil, source.Permanentf("the VolumeSource is not valid: %w", err)
 	}
 	if err := w.setUp(); err != nil {
-		return report.Result{}, err
+		return nil, err
 	}
-	defer w.env.Client.CloseIdleConnections()
-	if scratch, err := os.MkdirTemp(w.Scratch, "volprime-"); err == nil {
-		defer func() { _ = os.RemoveAll(scratch) }()
-		w.env.Scratch = scratch
-	} else {
-		// Most fills need no scratch space, and the others will say what is wrong with it.
-		w.env.Scratch = cmp.Or(w.Scratch, os.TempDir())
+	// Most fills need no scratch space, and the others will say what is wrong with it.
+	scratch, _ := os.MkdirTemp(w.Scratch, "volprime-")
+	w.env.Scratch = cmp.Or(scratch, w.Scratch, os.TempDir())
+	stop = func() {
+		w.env.Client.CloseIdleConnections()
+		_ = os.RemoveAll(scratch)
 	}
 	w.unpacker = &unpack.Unpacker{Scratch: w.env.Scratch, Warn: w.warn}
 	for i := range w.Spec.Items {
 		env := *w.env
 		env.Client = source.ItemClient(env.Client)
-		s, err := newSource(&env, w.Spec, &w.Spec.Items[i])
+		s, err := open(&env, i)
 		if err != nil {
-			return report.Result{}, &itemError{i, "", err}
+			stop()
+			return nil, &itemError{i, "", err}
 		}
 		w.sources = append(w.sources, s)
 	}
+	return stop, nil
+}
+
+func (w *worker) run(ctx context.Context) (report.Result, error) {
+	stop, err := w.start(func(env *source.Env, index int) (source.Source, error) {
+		return newSource(env, w.Spec, &w.Spec.Items[index])
+	})
+	if err != nil {
+		return report.Result{}, err
+	}
+	defer stop()
 
 	block, err := target.IsBlock(w.Target)
 	if err != nil {
 		return report.Result{}, err
 	}
-	fill := w.fillDir
-	if block {
-		fill = w.fillBlock
-	}
 	changes := map[int]int{}
 	for pass := 1; ; pass++ {
-		result, err := fill(ctx)
+		result, err := w.pass(ctx, block)
 		var failed *itemError
 		if pass == maxPasses || ctx.Err() != nil || !errors.Is(err, source.ErrChanged) || !errors.As(err, &failed) {
 			return result, err
@@ -119,6 +140,21 @@ func (w *worker) run(ctx context.Context) (report.Result, error) {
 		w.plain[failed.index] = changes[failed.index] >= 2
 		w.note(fmt.Sprintf("%v; starting on it again", err))
 	}
+}
+
+func (w *worker) pass(ctx context.Context, block bool) (report.Result, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	fill := w.fillDir
+	if block {
+		fill = w.fillBlock
+	}
+	w.items = nil
+	result, err := fill(ctx, cancel)
+	if errors.Is(err, target.ErrFull) {
+		return w.tooSmall(ctx, err, block)
+	}
+	return result, err
 }
 
 func (w *worker) setUp() error {

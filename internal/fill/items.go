@@ -6,13 +6,16 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"hash"
 	"math"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/capacity"
 	"github.com/volprime/volprime/internal/fill/progress"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/target"
@@ -21,11 +24,14 @@ import (
 
 // item is an item of the spec with what its source holds now.
 type item struct {
-	index    int
-	path     string
-	unpack   v1alpha1.Unpack
-	member   string
+	index  int
+	path   string
+	unpack v1alpha1.Unpack
+	member string
+	// revision is empty until hash has seen the one file of an item whose listing has none.
 	revision string
+	hash     hash.Hash
+	seen     seen
 	// identity covers all of the item that decides what is written.
 	identity [sha256.Size]byte
 	// archives are applied in order, and files lie over them. single says that files is one file, not a tree.
@@ -57,14 +63,14 @@ func (w *worker) resolve(ctx context.Context, cancel context.CancelCauseFunc, fa
 	if all.Wait() != nil {
 		return nil, context.Cause(ctx)
 	}
+	w.items = items
 	return items, nil
 }
 
 func (w *worker) newItem(index int, listing *source.Listing, fallback v1alpha1.Unpack) (*item, error) {
 	spec := &w.Spec.Items[index]
 	it := &item{index: index, path: spec.Path, member: spec.Member, unpack: cmp.Or(spec.Unpack, fallback), single: listing.Single, identity: identify(spec), listing: listing}
-	it.revision = w.redactor.Redact(cmp.Or(listing.Revision, "unversioned"))
-	it.revision = strings.ToValidUTF8(it.revision[:min(len(it.revision), source.MaxRevision)], "")
+	it.revision = w.listedRevision(listing)
 	for i := range listing.Files {
 		f := &listing.Files[i]
 		f.Ranges = f.Ranges && !w.plain[index]
@@ -146,22 +152,21 @@ func knownSize(files ...*source.File) (total int64, all bool) {
 	return total, all
 }
 
-// measured runs write with the meter on, and returns the result of a fill of these items. write can ask for that
+// metered runs write with the meter on, and returns the result of a fill of these items. write can ask for that
 // result once it has read everything.
-func (w *worker) measured(items []*item, write func(result func() report.Result) error) (report.Result, error) {
-	var revisions []string
+func (w *worker) metered(items []*item, block bool, write func(result func() report.Result) error) (report.Result, error) {
 	var files []*source.File
 	for _, it := range items {
 		files = append(append(files, it.archives...), it.files...)
-		revisions = append(revisions, it.revision)
 	}
 	total, known := knownSize(files...)
 	if !known {
 		total = 0
 	}
-	result := func() report.Result {
+	result := sync.OnceValue(func() report.Result {
+		revisions := make([]string, len(items))
 		for i, it := range items {
-			if it.changed.Load() {
+			if revisions[i] = it.revision; it.changed.Load() {
 				revisions[i] = source.HashFiles(it.listing.Files)
 			}
 		}
@@ -169,10 +174,18 @@ func (w *worker) measured(items []*item, write func(result func() report.Result)
 		if len(items) > 1 {
 			from = fmt.Sprint(len(items), " items")
 		}
-		return report.Result{Message: fmt.Sprintf("filled from %s of %s", from, progress.Size(bytes)), Bytes: bytes, Revisions: revisions, Warnings: w.warnings.list()}
-	}
+		return report.Result{
+			Message: fmt.Sprintf("filled from %s of %s", from, progress.Size(bytes)), Bytes: bytes, Revisions: revisions,
+			Warnings: w.warnings.list(), Size: sizeOf(items, block, capacity.Usage{}),
+		}
+	})
 	w.Meter.Start(total)
 	err := write(result)
-	w.Meter.Stop(err == nil)
-	return result(), err
+	if w.Meter.Stop(err == nil); err != nil {
+		return report.Result{}, err
+	}
+	// Moving the files into place may have raised more warnings.
+	final := result()
+	final.Warnings = w.warnings.list()
+	return final, nil
 }

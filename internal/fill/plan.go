@@ -38,10 +38,8 @@ func (p *plan) add(it *item) error {
 		return p.addSingle(it)
 	}
 	if len(it.archives) > 0 {
-		// What one archive holds is hardly smaller than the archive. Layers may remove each other's files.
-		need, _ := knownSize(it.archives[0])
 		stage := p.dir.Stage(it.path)
-		p.jobs = append(p.jobs, &job{item: it, Unit: target.Unit{Key: it.key(stage.Name(), it.archives...), Stage: stage, Need: need - need/8, Size: -1}})
+		p.jobs = append(p.jobs, &job{item: it, Unit: target.Unit{Key: it.key(stage.Name(), it.archives...), Stage: stage, Need: it.leastUnpacked(), Size: -1}})
 		if len(it.files) == 0 {
 			return nil
 		}
@@ -51,17 +49,16 @@ func (p *plan) add(it *item) error {
 
 func (p *plan) addSingle(it *item) error {
 	j := &job{item: it, Unit: target.Unit{Size: -1, Meta: meta(&source.File{})}}
-	name := "disk.img"
 	if len(it.files) > 0 {
 		j.src = it.files[0]
-		j.Meta, name = meta(j.src), unpackedName(path.Base(j.src.Path), it.unpack)
+		j.Meta = meta(j.src)
 		if it.unpack == v1alpha1.UnpackNone {
 			j.Size, j.Need = j.src.Size, max(j.src.Size, 0)
 		}
 	}
 	dir, base := path.Split(it.path)
 	if base == "" || base == "." {
-		if base = name; base == "." || base == ".." || base == "/" || strings.ContainsRune(base, 0) {
+		if base = it.singleName(); base == "." || base == ".." || base == "/" || strings.ContainsRune(base, 0) {
 			return source.Permanentf("the source gives the file no name: end the item's path with one")
 		}
 	}
@@ -69,6 +66,14 @@ func (p *plan) addSingle(it *item) error {
 	j.Key = it.key(j.Stage.Name(), j.files()...)
 	p.jobs = append(p.jobs, j)
 	return nil
+}
+
+// singleName is the name that the source gives to an item's single file.
+func (it *item) singleName() string {
+	if len(it.files) == 0 {
+		return kubeVirtDisk
+	}
+	return unpackedName(path.Base(it.files[0].Path), it.unpack)
 }
 
 // unpackedName takes the endings off a name that would be untrue of the unpacked file.

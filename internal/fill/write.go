@@ -9,6 +9,7 @@ import (
 	"github.com/volprime/volprime/internal/fill/download"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/span"
+	"github.com/volprime/volprime/internal/fill/tally"
 	"github.com/volprime/volprime/internal/fill/target"
 	"github.com/volprime/volprime/internal/fill/unpack"
 )
@@ -29,7 +30,11 @@ func (w *worker) writeFile(ctx context.Context, it *item, src *source.File, have
 	if err != nil {
 		return 0, err
 	}
-	err = w.read(ctx, src, func(in unpack.Input) (err error) {
+	return w.decompress(ctx, it, src, out)
+}
+
+func (w *worker) decompress(ctx context.Context, it *item, src *source.File, out unpack.Disk) (size int64, err error) {
+	err = w.read(ctx, it, src, func(in unpack.Input) (err error) {
 		size, err = w.unpacker.Decompress(ctx, in, out)
 		return err
 	})
@@ -42,7 +47,7 @@ func (w *worker) copyFile(ctx context.Context, it *item, src *source.File, have 
 	if err != nil {
 		return 0, err
 	}
-	file := w.group.File(src)
+	file := w.download(it, src)
 	if file.Screen = w.screen(it, src); file.Seekable() {
 		w.Meter.Keep(have.Bytes())
 	}
@@ -63,6 +68,7 @@ func (w *worker) writeArchives(ctx context.Context, it *item, tree *target.Tree)
 	if err != nil {
 		return it.fail(nil, err)
 	}
+	counted, resumed := countedTree{tree, &tally.Tree{}}, first > 0 || len(saved) > 0
 	for i, src := range it.archives {
 		if i < first {
 			w.Meter.Keep(max(src.Size, 0))
@@ -72,15 +78,23 @@ func (w *worker) writeArchives(ctx context.Context, it *item, tree *target.Tree)
 			tree.NextArchive()
 			saved = nil
 		}
-		extract := w.unpacker.Archive
-		if src.Kind == source.Layer {
-			extract = w.unpacker.Layer
-		}
-		if err := w.read(ctx, src, func(in unpack.Input) error { return extract(ctx, in, tree, saved) }); err != nil {
-			return it.fail(src, err)
+		if err := w.extract(ctx, it, src, counted, saved); err != nil {
+			return err
 		}
 	}
+	if !resumed {
+		it.seen.tree = counted.count
+	}
 	return it.fail(nil, tree.Finish())
+}
+
+// extract applies one archive or layer.
+func (w *worker) extract(ctx context.Context, it *item, src *source.File, tree unpack.Tree, saved []byte) error {
+	extract := w.unpacker.Archive
+	if src.Kind == source.Layer {
+		extract = w.unpacker.Layer
+	}
+	return it.fail(src, w.read(ctx, it, src, func(in unpack.Input) error { return extract(ctx, in, tree, saved) }))
 }
 
 // input is a download for a decoder.
@@ -93,8 +107,8 @@ type input struct {
 func (in input) Verified() bool { return in.Reader.Verified() && !in.src.Digest.Incidental }
 
 // read gives a file to a decoder, and verifies it.
-func (w *worker) read(ctx context.Context, src *source.File, decode func(unpack.Input) error) error {
-	file := w.group.File(src)
+func (w *worker) read(ctx context.Context, it *item, src *source.File, decode func(unpack.Input) error) error {
+	file := w.download(it, src)
 	in := file.Open(ctx)
 	defer in.Close()
 	in.Kept = w.Meter.Keep
@@ -102,6 +116,9 @@ func (w *worker) read(ctx context.Context, src *source.File, decode func(unpack.
 	// A download that failed looks like a corrupt file to the decoder.
 	if failed := in.Err(); failed != nil {
 		return failed
+	}
+	if w.unpacker.SizesOnly {
+		return err
 	}
 	if err == nil {
 		err = in.Finish()

@@ -43,11 +43,16 @@ http {
 }
 
 // QemuImg returns the words of a command that runs qemu-img with the libraries that were unpacked beside it.
-func QemuImg(ctx context.Context) ([]string, error) {
-	if program, err := exec.LookPath("qemu-img"); err == nil {
+func QemuImg(ctx context.Context) ([]string, error) { return withLibraries(ctx, "qemu-img") }
+
+// MkfsXFS is like QemuImg.
+func MkfsXFS(ctx context.Context) ([]string, error) { return withLibraries(ctx, "mkfs.xfs") }
+
+func withLibraries(ctx context.Context, name string) ([]string, error) {
+	if program, err := exec.LookPath(name); err == nil {
 		return []string{program}, nil
 	}
-	program, err := tools.Path(ctx, "qemu-img")
+	program, err := tools.Path(ctx, name)
 	if err != nil {
 		return nil, err
 	}

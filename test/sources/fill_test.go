@@ -6,6 +6,7 @@ import (
 	"encoding/pem"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -19,6 +20,7 @@ import (
 	worker "github.com/volprime/volprime/internal/fill"
 	"github.com/volprime/volprime/internal/fill/progress"
 	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/survey"
 	"github.com/volprime/volprime/internal/report"
 )
 
@@ -52,6 +54,8 @@ type outcome struct {
 	err    error
 	// log is all that the worker printed.
 	log string
+	// options are those of the fill.
+	options worker.Options
 }
 
 var testCertificate = sync.OnceValue(func() string {
@@ -73,9 +77,10 @@ func fill(t *testing.T, j job) outcome {
 	o := outcome{t: t, target: cmp.Or(j.device, t.TempDir())}
 	var log strings.Builder
 	meter := progress.New(&log, nil)
-	o.result, o.err = worker.Run(t.Context(), worker.Options{
+	o.options = worker.Options{
 		Spec: &spec, Target: o.target, Secrets: mounts, ConfigMaps: mounts, Scratch: scratch, Meter: meter, Backoff: time.Millisecond, Stall: 3 * time.Minute,
-	})
+	}
+	o.result, o.err = worker.Run(t.Context(), o.options)
 	if o.log = log.String(); o.err != nil {
 		o.log += o.err.Error()
 	}
@@ -105,6 +110,28 @@ func (o outcome) wrote(want tree) outcome {
 		if diff := gocmp.Diff(want.brief(), readTree(o.t, o.target).brief()); diff != "" {
 			o.t.Errorf("the volume differs (-want +got):\n%s", diff)
 		}
+	}
+	return o
+}
+
+// resolved returns what the worker finds without filling.
+func (o outcome) resolved(look worker.Look) report.Result {
+	o.t.Helper()
+	result, err := worker.Resolve(o.t.Context(), o.options, look)
+	check(o.t, err)
+	return result
+}
+
+// foreseen checks that listing gives the fill's revision, and measuring the size of what is in its directory.
+func (o outcome) foreseen() outcome {
+	o.t.Helper()
+	found, err := survey.Look(o.t.Context(), o.target, 0)
+	check(o.t, err)
+	if got := o.resolved(worker.Look{}).Revisions; !slices.Equal(got, o.result.Revisions) {
+		o.t.Errorf("listing gives the revisions %q, and the fill %q", got, o.result.Revisions)
+	}
+	if got := o.resolved(worker.Look{Measure: true}).Size; got != o.result.Size || got.Bytes != found.Size.Bytes || got.Files != found.Size.Files {
+		o.t.Errorf("measuring gives %+v, the fill %+v and the volume %+v", got, o.result.Size, found.Size)
 	}
 	return o
 }

@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	worker "github.com/volprime/volprime/internal/fill"
 )
 
 // forge serves the repositories in a folder with git's own http-backend, beside an LFS server.
@@ -152,10 +154,13 @@ func TestGitRefs(t *testing.T) {
 		"": {"4", last}, "trunk": {"4", last}, "feature/x": {"3", third}, "v1": {"1", first}, "both": {"3", third}, "refs/tags/both": {"1", first},
 		last: {"4", last}, second: {"2", second}, strings.ToUpper(second[:9]): {"2", second},
 	} {
-		if got := fill(t, f.job("repo", ref, nil)).wrote(at(want.version)).revision(); got != want.commit {
-			t.Errorf("the ref %q has the revision %s, want %s", ref, got, want.commit)
+		filled := fill(t, f.job("repo", ref, nil)).wrote(at(want.version))
+		// Only the history has a commit that is named by its start.
+		if got := filled.resolved(worker.Look{}).Revisions[0]; filled.revision() != want.commit || got != want.commit && (got != "" || len(ref) != 9) {
+			t.Errorf("the ref %q has the revision %s, and %q without a download; want %s", ref, filled.revision(), got, want.commit)
 		}
 	}
+	fill(t, f.job("repo", last[:8], nil)).foreseen()
 	fill(t, f.job("old-name/", "v1", nil)).wrote(at("1"))
 	fill(t, f.job("repo", "absent", nil)).mayRetry(`no branch or tag "absent"`)
 	fill(t, f.job("repo", firstCommit, nil)).mayRetry(firstCommit, "such a commit")

@@ -181,7 +181,7 @@ func TestHuggingFace(t *testing.T) {
 	})
 	run("globs", &hub{}, func(t *testing.T, h *hub) {
 		fill(t, h.job(pinned+`include: ["*.bin"]`, "")).wrote(tree{"model.bin": "weights", "onnx/model.bin": "other weights"})
-		fill(t, h.job(pinned+`include: ["*.bin", "*.json"], exclude: [onnx/]`, "")).wrote(tree{"model.bin": "weights", "config.json": "{}"})
+		fill(t, h.job(pinned+`include: ["*.bin", "*.json"], exclude: [onnx/]`, "")).wrote(tree{"model.bin": "weights", "config.json": "{}"}).foreseen()
 		fill(t, h.job(pinned+`include: ["*.gguf"]`, "")).mayRetry("match nothing", "*.gguf")
 	})
 	run("a large file is resolved once", &hub{files: tree{"model.bin": large()}}, func(t *testing.T, h *hub) {

@@ -84,7 +84,7 @@ func TestOCIArtifact(t *testing.T) {
 	t.Parallel()
 	files := tree{"model.bin": large(), "kept.tar": tarOf(t, tree{"x": "1"}), "empty": "", "docs/a": "a", "docs/sub/.wh.b": "no whiteout"}
 	orasPush(t, "artifact:v1", files, "model.bin", "kept.tar", "empty", "docs")
-	fill(t, ociJob(registry(t), "artifact:v1", "")).wrote(files)
+	fill(t, ociJob(registry(t), "artifact:v1", "")).wrote(files).foreseen()
 	fill(t, ociJob(registry(t), "artifact:v2", "")).mayRetry("artifact:v2", "no such repository, tag or digest")
 
 	orasPush(t, "artifact:latest", files, "kept.tar")
@@ -124,7 +124,7 @@ func TestOCIImage(t *testing.T) {
 
 	upper.Annotations = map[string]string{ocispec.AnnotationTitle: "layer.tar"}
 	r.image("titled", lower, upper)
-	fill(t, ociJob(registry(t), "image:titled", "")).wrote(want)
+	fill(t, ociJob(registry(t), "image:titled", "")).wrote(want).foreseen()
 
 	lower.MediaType = "application/vnd.docker.image.rootfs.diff.tar.gzip"
 	upper = r.blob(lower.MediaType, gzipOf(t, tarOf(t, tree{".wh.gone": "", ".wh.gone-dir": "", ".wh.opaque": "", ".wh.link": "", ".wh.replaced": ""})))

@@ -48,7 +48,7 @@ func testStore(t *testing.T, s store) {
 		fill(t, s.job(s.url, "one/file.txt", "sha256: "+strings.ToUpper(sha256Of("hello")))).wrote(tree{"file.txt": "hello"})
 		fill(t, s.job(s.url, "one/empty", "")).wrote(tree{"empty": ""})
 		fill(t, s.job(s.url, "one/file.txt", "").with("path: a/b")).wrote(tree{"a/b": "hello"})
-		fill(t, s.job(s.url, "one/data.tar", "").with("unpack: Archive")).wrote(tree{"x/y": "packed"})
+		fill(t, s.job(s.url, "one/data.tar", "").with("unpack: Archive")).wrote(tree{"x/y": "packed"}).foreseen()
 		fill(t, s.job(s.url, "one/file.txt", "sha256: "+sha256Of("other"))).failedForGood("sha256")
 		fill(t, s.job(s.url, "one/absent", "")).mayRetry("404")
 		fill(t, s.job(s.url, "one", "")).mayRetry("is a folder", "add a /")
@@ -93,7 +93,7 @@ func testStore(t *testing.T, s store) {
 	})
 	run("globs", func(t *testing.T) {
 		s.seed(t, "globs/", tree{"a.csv": "a", "deep/b.csv": "b", "tmp/c.csv": "c", "d.txt": "d"})
-		fill(t, s.job(s.url, "globs/", `include: ["*.csv"], exclude: [tmp/]`).with("path: to")).wrote(tree{"to/a.csv": "a", "to/deep/b.csv": "b"})
+		fill(t, s.job(s.url, "globs/", `include: ["*.csv"], exclude: [tmp/]`).with("path: to")).wrote(tree{"to/a.csv": "a", "to/deep/b.csv": "b"}).foreseen()
 		fill(t, s.job(s.url, "globs/", `include: ["*.bin"]`)).mayRetry("match nothing", "*.bin", "4 files")
 		fill(t, s.job(s.url, "nothing/", "")).mayRetry("nothing/ is empty")
 		s.seed(t, "only-a-marker/", tree{"": ""})

@@ -43,6 +43,7 @@ var pinned = map[string]tool{
 	"local-path-provisioner":  goTool("local-path", "github.com/rancher/local-path-provisioner"),
 	"lbzip2":                  conda("lbzip2=2.5", "bin/lbzip2"),
 	"lz4":                     conda("lz4-c=1.10.0", "bin/lz4"),
+	"mkfs.xfs":                debian("xfsprogs libinih1 ^liburcu8(t64)?$", "usr/sbin/mkfs.xfs"),
 	"nginx":                   debian("nginx", "usr/sbin/nginx"),
 	"node":                    conda(nodejs, "bin/node"),
 	"oldest-kubernetes":       conda(oldestKubernetes, "bin"),

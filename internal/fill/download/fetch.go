@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash"
 	"hash/crc32"
 	"io"
 	"sync"
@@ -16,6 +17,8 @@ import (
 type File struct {
 	// Screen, unless nil, sees the start of the file before it is passed on, and may refuse it.
 	Screen func(head []byte, mediaType string) error
+	// Hash, unless nil, is given all of a file that is not seekable, in order.
+	Hash hash.Hash
 
 	group *Group
 	src   *source.File
@@ -144,6 +147,9 @@ func (t *transfer) pass(body io.Reader) (err error) {
 	if !t.Seekable() {
 		t.seen = crc32.Update(t.seen, castagnoli(), b.data)
 		t.read.Store(&reading{t.reply, t.at, t.seen})
+		if t.Hash != nil {
+			t.Hash.Write(b.data)
+		}
 	}
 	if err := t.emit(b); err != nil {
 		return ownError{err}

@@ -154,10 +154,10 @@ func (f forwardReader) ReadAt(p []byte, offset int64) (int, error) {
 	return f.r.readAt(p, offset, true)
 }
 
-// Finish reads what the decoder left, if there is a digest to check.
+// Finish reads what the decoder left, if there is a digest to check or a hash to complete.
 func (r *Reader) Finish() error {
 	switch {
-	case r.file.src.Digest == nil:
+	case r.file.src.Digest == nil && r.file.Hash == nil:
 		return nil
 	case r.forward:
 		if err := r.advance((r.Size() - 1) / blockSize); err != nil {

@@ -18,7 +18,7 @@ type Env struct {
 	Client *http.Client
 	// Parking holds the replies that wait for their download to start.
 	Parking *Parking
-	// Resuming says that an earlier attempt has stored some of the data.
+	// Resuming says that an earlier attempt has stored some of the data, or that none is to be fetched.
 	Resuming func() bool
 	// Secrets is the folder in which the key KEY of the Secret NAME is the file NAME/KEY.
 	Secrets string

@@ -20,9 +20,16 @@ type Source interface {
 	Resolve(ctx context.Context) (*Listing, error)
 }
 
+// Pinner is a Source whose Resolve downloads its data.
+type Pinner interface {
+	// Pin returns the Revision that Resolve would, or "" if only a download can tell.
+	Pin(ctx context.Context) (string, error)
+}
+
 // Listing is what a source resolved to.
 type Listing struct {
-	// Revision is a commit, a digest, an ETag or a hash of the listing. It is cut to MaxRevision bytes.
+	// Revision is a commit, a digest, an ETag or a hash of the listing. It is cut to MaxRevision bytes. For a single
+	// file it may be empty, and the worker then hashes that file.
 	Revision string
 	// Single says that Files is one file, to be written at the item's path. Otherwise the files form a tree below it.
 	Single bool

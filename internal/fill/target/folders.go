@@ -207,7 +207,7 @@ func (t *Tree) makeFolder(parent *folder, base string) (*folder, uint32, error) 
 		return nil, 0, tooDeep(parent.path(base))
 	}
 	if t.folders++; t.folders > MaxFolders {
-		return nil, 0, source.Permanentf("there are more folders than the limit of %d", MaxFolders)
+		return nil, 0, ErrManyFolders
 	}
 	dir, err := t.settle(parent, base)
 	if err != nil {

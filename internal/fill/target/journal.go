@@ -32,6 +32,7 @@ type stored struct {
 	ranges span.Set
 	done   bool
 	dirs   []dirRecord
+	note   string
 	// state is where a decoder can go on, and folders are the records that a tree had by then.
 	state   []byte
 	folders []dirRecord
@@ -77,6 +78,12 @@ func (r *records) ranges(key Key, set span.Set) {
 func (r *records) done(key Key, dirs []dirRecord) {
 	r.dirs("dir", key, dirs)
 	r.add("done %s", key)
+}
+
+func (r *records) note(key Key, text string) {
+	if text != "" {
+		r.add("note %s %q", key, text)
+	}
 }
 
 func (r *records) dirs(kind string, key Key, dirs []dirRecord) {
@@ -166,6 +173,8 @@ func (j *journal) apply(record string) bool {
 			return false
 		}
 		j.at(Key(id)).state = state
+	case scan("note %x %q", &text):
+		j.at(Key(id)).note = text
 	case scan("place %x %q %q", &p.stage, &p.dest) && fs.ValidPath(p.stage):
 		p.key = Key(id)
 		j.placements = append(j.placements, p)

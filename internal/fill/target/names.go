@@ -17,6 +17,9 @@ const (
 	MaxSparseSize = 1 << 40
 )
 
+// ErrManyFolders is the error past MaxFolders.
+var ErrManyFolders = source.Permanentf("there are more folders than the limit of %d", MaxFolders)
+
 // CleanName returns the shortest form of a name from a source, and refuses one that leaves its tree. The tree itself
 // is ".".
 func CleanName(name string) (string, error) {

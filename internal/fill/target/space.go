@@ -1,8 +1,10 @@
 package target
 
 import (
+	"io"
 	"io/fs"
 	"math"
+	"os"
 	"path"
 	"syscall"
 
@@ -22,6 +24,23 @@ func (d *Dir) space() (capacity, free int64) {
 		return bytes(stat.Blocks), bytes(stat.Bfree)
 	}
 	return bytes(stat.Blocks), bytes(stat.Bavail)
+}
+
+// Capacity returns the size of a directory's filesystem or of a block target, and 0 if that cannot be told.
+func Capacity(path string) int64 {
+	f, err := os.Open(path)
+	if err != nil {
+		return 0
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err != nil || !info.IsDir() {
+		size, _ := f.Seek(0, io.SeekEnd)
+		return size
+	}
+	if capacity, _ := (&Dir{top: f}).space(); capacity < math.MaxInt64 {
+		return capacity
+	}
+	return 0
 }
 
 func allocated(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Blocks * 512 }

@@ -49,6 +49,7 @@ type Unit struct {
 	Meta Meta
 
 	done      bool
+	note      string
 	have      span.Set
 	state     []byte
 	allocated int64
@@ -56,6 +57,12 @@ type Unit struct {
 
 // Done reports whether an earlier attempt finished the unit.
 func (u *Unit) Done() bool { return u.done }
+
+// Note returns what an earlier attempt, which finished the unit, gave to SetNote. It may have been lost.
+func (u *Unit) Note() string { return u.note }
+
+// SetNote keeps a text with a unit that is finished.
+func (u *Unit) SetNote(text string) { u.Stage.dir.record(func(r *records) { r.note(u.Key, text) }) }
 
 // Have returns the parts of the file that an earlier attempt stored.
 func (u *Unit) Have() span.Set { return u.have }
@@ -83,7 +90,9 @@ func (d *Dir) Prepare(units []*Unit) error {
 		}
 		switch {
 		case u.done:
+			u.note = was.note
 			kept.done(u.Key, was.dirs)
+			kept.note(u.Key, u.note)
 			was.state, was.folders = nil, nil
 		case len(u.state) > 0:
 			kept.dirs("folder", u.Key, was.folders)

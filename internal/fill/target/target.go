@@ -15,6 +15,9 @@ import (
 	"github.com/volprime/volprime/internal/fill/source"
 )
 
+// ErrFull is wrapped by every failure that a larger volume would mend.
+var ErrFull = errors.New("the data is larger than the volume")
+
 // IsBlock reports whether path is a block target rather than a directory. It makes a directory that is missing.
 func IsBlock(path string) (bool, error) {
 	info, err := os.Stat(path)
@@ -44,7 +47,7 @@ func explain(err error) error {
 	}
 	switch errno {
 	case syscall.ENOSPC, syscall.EDQUOT:
-		return source.Permanentf("the data is larger than the volume, or has more files than it can hold: %w; request more storage", err)
+		return source.Permanentf("%w, or has more files than it can hold: %w", ErrFull, err)
 	case syscall.EFBIG:
 		return source.Permanentf("a file is larger than the volume's filesystem allows: %w", err)
 	case syscall.EROFS:
@@ -77,8 +80,8 @@ func explainDenied(path string, err error) error {
 }
 
 func tooLarge(need, room int64) error {
-	return source.Permanentf("the data is larger than the volume: it needs at least %s (%d bytes), and there is space for %s (%d bytes); request more storage",
-		progress.Size(need), need, progress.Size(room), room)
+	return source.Permanentf("%w: it needs at least %s (%d bytes), and there is space for %s (%d bytes)",
+		ErrFull, progress.Size(need), need, progress.Size(room), room)
 }
 
 func pathError(op, name string, err error) error {

@@ -100,7 +100,7 @@ func (u *Unpacker) convert(ctx context.Context, c *content, out DiskOutput, r Di
 			return 0, err
 		}
 	}
-	converter := vmdisk.Converter{Scratch: u.Scratch, Warn: r.Warn}
+	converter := vmdisk.Converter{Scratch: u.Scratch, Warn: r.Warn, SizeOnly: u.SizesOnly}
 	disk, err := converter.Convert(ctx, c.head, c.Input, out)
 	if err == nil && disk.Raw {
 		// Only a stream's end shows its size, and that it has no footer.

@@ -80,7 +80,7 @@ func (u *Unpacker) diskInTar(ctx context.Context, in Input, files *choice, out D
 	if err != nil {
 		return 0, m.fail(err)
 	}
-	if _, err := files.decide(size); err != nil || !found {
+	if _, err := files.decide(size); err != nil || !found || u.SizesOnly {
 		return size, err
 	}
 	if err := s.hashUpTo(s.size); err != nil {

@@ -24,6 +24,9 @@ func (w walk) sevenZip(ctx context.Context, c *content) error {
 	if err != nil {
 		return failed(err)
 	}
+	if w.sizesOnly {
+		return archive.List(func(f *sevenzip.File) error { return w.visit(sevenZipEntry(f), nil) })
+	}
 	return archive.Walk(c.Forward(), failed, func(f *sevenzip.File, content io.Reader) error {
 		return w.visitWithLink(sevenZipEntry(f), checked{ctx, format7z, &summedReader{r: content, left: f.Size, want: f.Sum.Value, known: f.Sum.Known}})
 	})

@@ -55,6 +55,9 @@ type Unpacker struct {
 	Scratch string
 	// Warn is told what an archive has that is not kept. It may be told the same many times.
 	Warn func(text string)
+	// SizesOnly stops at an index or at a disk's tables, where a file has them. Entries may then come without content,
+	// and a disk may be left unwritten.
+	SizesOnly bool
 }
 
 // Archive extracts a tar, zip or 7z file, compressed or not. saved, unless empty, is the state that an earlier attempt
@@ -94,10 +97,11 @@ type walk struct {
 	visit       visitor
 	checkpoints *checkpoints
 	warn        func(text string)
+	sizesOnly   bool
 }
 
 func (u *Unpacker) extract(ctx context.Context, c *content, visit visitor, checkpoints *checkpoints) error {
-	w := walk{checkpoints: checkpoints, warn: u.Warn, visit: func(e *target.Entry, content io.Reader) error {
+	w := walk{checkpoints: checkpoints, warn: u.Warn, sizesOnly: u.SizesOnly, visit: func(e *target.Entry, content io.Reader) error {
 		// As tar does, take an absolute name to start at the tree.
 		if e.Name = strings.TrimLeft(e.Name, "/"); e.Type == target.HardLink {
 			e.Link = strings.TrimLeft(e.Link, "/")

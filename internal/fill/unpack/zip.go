@@ -26,6 +26,9 @@ type zipWalk struct {
 }
 
 func (w walk) zip(ctx context.Context, c *content, index *zipIndex) error {
+	if w.sizesOnly {
+		return w.listZip(index)
+	}
 	from, err := w.checkpoints.resume(c.Input)
 	if err != nil {
 		return err
@@ -52,6 +55,16 @@ func (w walk) zip(ctx context.Context, c *content, index *zipIndex) error {
 	}
 	// What was read before a connection failed is still worth writing.
 	return cmp.Or(z.catchUp(func() bool { return false }), err)
+}
+
+func (w walk) listZip(index *zipIndex) error {
+	names := detectZipNames(index.files, w.warn)
+	for _, f := range index.files {
+		if err := w.visit(zipEntry(f.File, names.of(f.File)), nil); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // catchUp adds the entries that were read ahead, until there are none or enough reports true.

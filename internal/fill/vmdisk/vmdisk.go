@@ -42,6 +42,8 @@ type Converter struct {
 	Scratch string
 	// Warn is told what the disk's user should know.
 	Warn func(text string)
+	// SizeOnly writes nothing of an image whose tables or length give its size.
+	SizeOnly bool
 }
 
 const (
@@ -120,7 +122,11 @@ func (c *Converter) Convert(ctx context.Context, head []byte, in Input, out Outp
 	if err := f.list(p); err != nil {
 		return Disk{}, err
 	}
-	return Disk{Size: p.size, Raw: p.fault == rawName}, p.carryOut(out)
+	disk := Disk{Size: p.size, Raw: p.fault == rawName}
+	if c.SizeOnly {
+		return disk, p.check()
+	}
+	return disk, p.carryOut(out)
 }
 
 // fault makes the errors of the format that it names.

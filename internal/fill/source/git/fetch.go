@@ -31,14 +31,12 @@ func (s *gitSource) fetch(ctx context.Context, address *url.URL, ref string) (*r
 		return nil, err
 	}
 	repo := &repository{url: from.url}
-	want, named := lookUp(from.refs, ref)
+	want, named, err := from.find(address, ref)
 	switch {
+	case err != nil:
+		return nil, err
 	case named:
 		repo.objects, err = s.download(ctx, func() (*reply, error) { return from.ask(ctx, true, want) })
-	case ref == "":
-		return nil, source.Refusedf("%s has no default branch: it is empty, or the item needs a ref", address)
-	case !commitPrefix.MatchString(ref):
-		return nil, source.Refusedf("%s has no branch or tag %q", address, ref)
 	default:
 		repo.objects, want, err = s.downloadCommit(ctx, from, strings.ToLower(ref))
 	}
@@ -49,6 +47,18 @@ func (s *gitSource) fetch(ctx context.Context, address *url.URL, ref string) (*r
 		return nil, fmt.Errorf("fetching %s from %s: %w", cmp.Or(ref, "HEAD"), address, err)
 	}
 	return repo, nil
+}
+
+// find returns what a branch or a tag names. A ref that is neither must look like a commit's ID.
+func (s *server) find(address *url.URL, ref string) (want plumbing.Hash, named bool, err error) {
+	switch want, named = lookUp(s.refs, ref); {
+	case named:
+	case ref == "":
+		err = source.Refusedf("%s has no default branch: it is empty, or the item needs a ref", address)
+	case !commitPrefix.MatchString(ref):
+		err = source.Refusedf("%s has no branch or tag %q", address, ref)
+	}
+	return want, named, err
 }
 
 // lookUp prefers a branch to a tag of the same name, as `git clone --branch` does, and a whole commit ID to both.

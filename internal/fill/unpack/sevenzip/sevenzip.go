@@ -105,6 +105,19 @@ func (a *Archive) unpackIndex(f *fields) (*fields, error) {
 	return readIndex(r, blocks[0].parts[0])
 }
 
+// List calls visit for each entry, and reads nothing.
+func (a *Archive) List(visit func(*File) error) error {
+	for i := range a.files {
+		if a.files[i].deleted {
+			continue
+		}
+		if err := visit(&a.files[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Walk calls visit for each entry. It reads the bulk of the archive from forward, at offsets that rise. failed is given
 // the archive's own faults, and returns the error that Walk is to return.
 func (a *Archive) Walk(forward io.ReaderAt, failed func(error) error, visit func(*File, io.Reader) error) (err error) {
