@@ -11,6 +11,7 @@ import (
 	"github.com/volprime/volprime/internal/fill/progress"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/report"
+	"github.com/volprime/volprime/internal/transfer"
 	"github.com/volprime/volprime/internal/version"
 )
 
@@ -37,6 +38,7 @@ a retry cannot help. After any other, run it again: it resumes where it can.`,
 				if err := prepareWorker(ctx, manifest, &opts); err != nil {
 					return report.Result{}, err
 				}
+				opts.CopyKey = os.Getenv(transfer.KeyVariable)
 				return fill.Run(ctx, opts)
 			})
 		},
@@ -45,6 +47,7 @@ a retry cannot help. After any other, run it again: it resumes where it can.`,
 	flags.SortFlags = false
 	flags.StringVar(&opts.Target, "target", "", "`PATH` of a directory, a device or a disk file")
 	addSourceFlags(cmd, &manifest, &opts)
+	flags.StringVar(&opts.Listen, "listen", "", "`ADDRESS` at which a claim's sender or an upload is awaited")
 	addTerminationLog(cmd, &terminationLog)
 	cobra.CheckErr(cmd.MarkFlagRequired("target"))
 	return cmd

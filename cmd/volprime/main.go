@@ -34,7 +34,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newControllerCommand(), newFillCommand(), newResolveCommand(), newSurveyCommand(), newPlaceCommand())
+	root.AddCommand(newControllerCommand(), newFillCommand(), newSendCommand(), newResolveCommand(), newSurveyCommand(), newPlaceCommand())
 
 	// Left to itself cobra would take -v, which is the log level.
 	root.PersistentFlags().Bool("version", false, "print the version")

@@ -57,5 +57,9 @@ func runSurvey(ctx context.Context, target string, length int64, expect string) 
 	case found.Empty:
 		return result, exitError{errors.New("the volume is empty"), report.ExitEmpty}
 	}
-	return result, exitError{fmt.Errorf("the volume holds other data: its fingerprint is %s, not %s", found.Fingerprint, printable(expect)), report.ExitDiffers}
+	return result, otherData(found.Fingerprint, expect)
+}
+
+func otherData(fingerprint, expect string) error {
+	return exitError{fmt.Errorf("the volume holds other data: its fingerprint is %s, not %s", fingerprint, printable(expect)), report.ExitDiffers}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/target"
 	"github.com/volprime/volprime/internal/report"
+	"github.com/volprime/volprime/internal/transfer"
 )
 
 // maxLargeFiles are fetched at a time, each over many connections.
@@ -168,6 +169,9 @@ func (w *worker) runJob(ctx context.Context, j *job) error {
 }
 
 func (w *worker) write(ctx context.Context, j *job) error {
+	if folder := w.sentAs(j.item, transfer.Folder); folder != nil {
+		return j.item.fail(nil, w.writeFolder(ctx, folder, j.Stage.Tree()))
+	}
 	if j.Path == "" {
 		return w.writeArchives(ctx, j.item, j.Stage.Tree())
 	}

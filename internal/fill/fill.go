@@ -15,9 +15,11 @@ import (
 	"github.com/volprime/volprime/internal/fill/download"
 	"github.com/volprime/volprime/internal/fill/progress"
 	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/source/sent"
 	"github.com/volprime/volprime/internal/fill/target"
 	"github.com/volprime/volprime/internal/fill/unpack"
 	"github.com/volprime/volprime/internal/report"
+	"github.com/volprime/volprime/internal/transfer"
 )
 
 // Options says what to fill, and with what.
@@ -32,6 +34,8 @@ type Options struct {
 	// CAFile holds certificate authorities to trust beside the system's and those of the spec.
 	CAFile    string
 	UserAgent string
+	// Listen is the address at which senders are awaited. Those of claims must have CopyKey.
+	Listen, CopyKey string
 	// Meter gets progress and warnings.
 	Meter *progress.Meter
 
@@ -43,7 +47,10 @@ type Options struct {
 // of a failure is empty, but for the Size to ask for if the volume is too small.
 func Run(ctx context.Context, opts Options) (report.Result, error) {
 	w := newWorker(opts)
-	return w.redacted(w.run(ctx))
+	result, err := w.run(ctx)
+	result, safe := w.redacted(result, err)
+	w.dismissSenders(safe, errors.As(err, new(*transfer.Failure)))
+	return result, safe
 }
 
 func newWorker(opts Options) *worker {
@@ -72,6 +79,8 @@ type worker struct {
 	group    *download.Group
 	unpacker *unpack.Unpacker
 	warnings warnings
+	// senders is nil unless an item has one.
+	senders *sent.Listener
 	// items is nil until a pass has listed them.
 	items []*item
 	// plain holds the items that are fetched over one connection, by index.
@@ -116,6 +125,9 @@ func (w *worker) start(open func(env *source.Env, index int) (source.Source, err
 
 func (w *worker) run(ctx context.Context) (report.Result, error) {
 	stop, err := w.start(func(env *source.Env, index int) (source.Source, error) {
+		if isSent(&w.Spec.Items[index]) {
+			return w.sentSource(index)
+		}
 		return newSource(env, w.Spec, &w.Spec.Items[index])
 	})
 	if err != nil {
@@ -134,11 +146,17 @@ func (w *worker) run(ctx context.Context) (report.Result, error) {
 		if pass == maxPasses || ctx.Err() != nil || !errors.Is(err, source.ErrChanged) || !errors.As(err, &failed) {
 			return result, err
 		}
+		if w.note(fmt.Sprintf("%v; starting on it again", err)); isSent(&w.Spec.Items[failed.index]) {
+			// A user may come with another file any number of times.
+			if w.Spec.Uploads() && !errors.Is(err, target.ErrStale) {
+				pass--
+			}
+			continue
+		}
 		// Mirrors that disagree on a file's version, or on ranges, look like a file that never stops changing. Over one
 		// connection, a digest or a second reading tells the two apart.
 		changes[failed.index]++
 		w.plain[failed.index] = changes[failed.index] >= 2
-		w.note(fmt.Sprintf("%v; starting on it again", err))
 	}
 }
 

@@ -84,6 +84,9 @@ func (w *worker) newItem(index int, listing *source.Listing, fallback v1alpha1.U
 		}
 	}
 
+	if err := w.keepAsSent(it); err != nil {
+		return nil, err
+	}
 	oneFile := len(it.archives) == 0 && len(it.files) == 1 && it.files[0].Kind == source.Regular
 	switch {
 	case it.member != "" && it.unpack != v1alpha1.UnpackDiskImage:

@@ -32,7 +32,7 @@ var (
 func (w *worker) screen(it *item, src *source.File) func(head []byte, mediaType string) error {
 	spec := &w.Spec.Items[it.index]
 	// A store's own digest would match a page that was uploaded by mistake.
-	if !it.single || it.unpack != v1alpha1.UnpackNone || spec.Inline != nil || spec.OCI != nil || strings.HasPrefix(src.Digest.String(), "sha") {
+	if !it.single || it.unpack != v1alpha1.UnpackNone || spec.Inline != nil || spec.OCI != nil || isSent(spec) || strings.HasPrefix(src.Digest.String(), "sha") {
 		return nil
 	}
 	_, base := path.Split(it.path)

@@ -25,15 +25,21 @@ func (p Progress) Line() string {
 	return line + " bytes"
 }
 
+// WaitingLine is what a worker prints when it has no upload to read from. It prints no progress until it has one.
+const WaitingLine = "volprime: waiting for an upload"
+
 var progressLine = regexp.MustCompile(`^progress: ([0-9]+)(?:/([0-9]+))? bytes(?:$|[\s,])`)
 
 // LastProgress finds the last progress line in the tail of a log. The word "bytes" ends the figures, so a line that
-// was cut short is never misread. A total below what is done counts as unknown.
+// was cut short is never misread. A total below what is done counts as unknown. There is none if a WaitingLine came
+// after it.
 func LastProgress(log []byte) (Progress, bool) {
 	for len(log) > 0 {
 		start := bytes.LastIndexAny(log, "\r\n")
 		if p, ok := parseProgress(log[start+1:]); ok {
 			return p, true
+		} else if string(log[start+1:]) == WaitingLine {
+			break
 		}
 		log = log[:max(start, 0)]
 	}

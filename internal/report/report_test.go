@@ -10,17 +10,19 @@ import (
 
 func TestLastProgress(t *testing.T) {
 	for log, want := range map[string]*Progress{
-		"":                                      nil,
-		"progress: 12/34 bytes":                 {12, 34},
-		"progress: 12 bytes, 3 MiB/s\n":         {12, 0},
-		"progress: 1/9 bytes\r\nother\r\n":      {1, 9},
-		"progress: 1/9 bytes\nprogress: 2/9":    {1, 9},
-		"progress: 1 bytes\nprogress: 2 bytes":  {2, 0},
-		"progress: 10/9 bytes":                  {10, 0},
-		"progress: -1/9 bytes":                  nil,
-		"progress: 1/9 bytesize":                nil,
-		"no progress: 1/9 bytes":                nil,
-		"progress: 99999999999999999999 bytes ": nil,
+		"":                                                nil,
+		"progress: 12/34 bytes":                           {12, 34},
+		"progress: 12 bytes, 3 MiB/s\n":                   {12, 0},
+		"progress: 1/9 bytes\r\nother\r\n":                {1, 9},
+		"progress: 1/9 bytes\nprogress: 2/9":              {1, 9},
+		"progress: 1 bytes\nprogress: 2 bytes":            {2, 0},
+		"progress: 10/9 bytes":                            {10, 0},
+		"progress: 1 bytes\n" + WaitingLine + "\nother\n": nil,
+		WaitingLine + "\nprogress: 2 bytes\n":             {2, 0},
+		"progress: -1/9 bytes":                            nil,
+		"progress: 1/9 bytesize":                          nil,
+		"no progress: 1/9 bytes":                          nil,
+		"progress: 99999999999999999999 bytes ":           nil,
 	} {
 		got, ok := LastProgress([]byte(log))
 		if ok != (want != nil) || ok && got != *want {

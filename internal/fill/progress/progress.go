@@ -32,6 +32,7 @@ type Meter struct {
 	mu      sync.Mutex
 	samples []sample
 	drawn   bool
+	paused  bool
 	stop    func()
 }
 
@@ -92,6 +93,7 @@ func (m *Meter) Stop(success bool) {
 		// An unpacker may have had no use for a file's end.
 		m.Keep(max(m.total.Load()-m.done.Load(), 0))
 		m.total.Store(m.done.Load())
+		m.Resume()
 		m.show(time.Now())
 	}
 	m.mu.Lock()
@@ -108,16 +110,38 @@ const clearLine = "\r\x1b[K"
 func (m *Meter) Note(text string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.print("volprime: " + text)
+}
+
+// Pause prints a line, after which no progress is shown until Resume.
+func (m *Meter) Pause(line string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.paused = true
+	m.print(line)
+}
+
+// Resume ends a Pause.
+func (m *Meter) Resume() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.paused = false
+}
+
+func (m *Meter) print(line string) {
 	if m.drawn {
 		fmt.Fprint(m.out, clearLine)
 		m.drawn = false
 	}
-	fmt.Fprintln(m.out, "volprime:", text)
+	fmt.Fprintln(m.out, line)
 }
 
 func (m *Meter) show(now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.paused {
+		return
+	}
 	p := report.Progress{Done: m.done.Load(), Total: m.total.Load()}
 	if p.Total < p.Done {
 		p.Total = 0

@@ -174,6 +174,12 @@ func (f *File) Blank(ctx context.Context, size int64) error {
 // Fill writes all of r from the file's start, and returns its length.
 func (f *File) Fill(r io.Reader) (size int64, err error) { return f.FillFrom(r, 0, nil) }
 
+// Sparse is content that knows where its zeros are.
+type Sparse interface {
+	// SkipZeros passes over zeros that come next, and returns how many.
+	SkipZeros() int64
+}
+
 // FillFrom writes all of r from offset on, and returns where it ended. If between is not nil, it is called whenever all
 // that was read has been written, with where that ends.
 func (f *File) FillFrom(r io.Reader, offset int64, between func(offset int64)) (int64, error) {
@@ -183,7 +189,14 @@ func (f *File) FillFrom(r io.Reader, offset int64, between func(offset int64)) (
 	if between != nil {
 		step /= 4
 	}
+	sparse, _ := r.(Sparse)
 	for {
+		if sparse != nil && !f.used {
+			if n := sparse.SkipZeros(); n > 0 {
+				offset += n
+				f.holes.Store(true)
+			}
+		}
 		n, err := readAll(r, buffer[:step])
 		if err == nil {
 			_, err = f.WriteAt(buffer[:n], offset)

@@ -134,8 +134,8 @@ func (t *Tree) Add(e *Entry, content io.Reader) error {
 			return err
 		}
 	}
-	dir := 0
-	if e.Type != Regular || e.Size > smallFile {
+	dir, small := 0, e.Type == Regular && e.Size <= smallFile && !e.Sparse
+	if !small {
 		if dir, err = t.settle(parent, base); err != nil {
 			return err
 		}
@@ -143,7 +143,7 @@ func (t *Tree) Add(e *Entry, content io.Reader) error {
 	switch e.Type {
 	case Regular:
 		t.stage.makeRoom(name, e.Size)
-		if e.Size <= smallFile {
+		if small {
 			return t.writers.add(t.id(parent, base), smallEntry{folder: parent, base: base, meta: e.Meta}, e.Size, content)
 		}
 		if e.Between != nil {

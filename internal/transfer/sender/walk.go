@@ -1,0 +1,165 @@
+package sender
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"syscall"
+
+	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/transfer"
+)
+
+const (
+	lostAndFound = "lost+found"
+	maxDepth     = 1024
+)
+
+// found is an entry as its folder shows it, without what only opening it tells.
+type found struct {
+	transfer.Entry
+	info fs.FileInfo
+	// base is its name in dir.
+	dir  *os.Root
+	base string
+}
+
+// open does not wait for a pipe that has taken a file's place.
+func (e *found) open() (*os.File, error) {
+	f, err := e.dir.OpenFile(e.base, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	return f, e.named(err)
+}
+
+// named gives an error the entry's whole name.
+func (e *found) named(err error) error {
+	var inner *fs.PathError
+	if err != nil && errors.As(err, &inner) {
+		return &fs.PathError{Op: "reading", Path: e.Name, Err: inner.Err}
+	}
+	return err
+}
+
+// fileID is the same for all names of a file.
+type fileID struct{ device, inode uint64 }
+
+// firstName is that of a file whose other names are still to come.
+type firstName struct {
+	name string
+	left uint64
+}
+
+// walker goes through a folder in the order of its names, and follows no link.
+type walker struct {
+	*folder
+	visit  func(*found) error
+	linked map[fileID]*firstName
+}
+
+func (f *folder) walk(visit func(*found) error) error {
+	w := &walker{f, visit, map[fileID]*firstName{}}
+	return w.entry(f.root, ".", ".", 0)
+}
+
+func (w *walker) entry(dir *os.Root, base, name string, depth int) error {
+	e := &found{Entry: transfer.Entry{Name: name}, dir: dir, base: base}
+	err := w.describe(e)
+	switch {
+	case err != nil:
+	case e.info.Mode()&fs.ModeSocket != 0, w.isVolume && name == lostAndFound && e.info.IsDir():
+	case e.Type == transfer.Directory:
+		if err = w.visit(e); err == nil {
+			err = w.children(e, depth)
+		}
+	default:
+		if err = w.visit(e); err == nil {
+			w.remember(e)
+		}
+	}
+	switch gone := errors.Is(err, fs.ErrNotExist); {
+	case gone && w.inUse:
+		return nil
+	case gone:
+		return changed(name)
+	}
+	return err
+}
+
+func (w *walker) children(e *found, depth int) error {
+	if depth >= maxDepth {
+		return source.Permanentf("%.300q is deeper than the limit of %d levels", e.Name, maxDepth)
+	}
+	dir, err := e.dir.OpenRoot(e.base)
+	if err != nil {
+		return e.named(err)
+	}
+	defer dir.Close()
+	f, err := dir.Open(".")
+	if err != nil {
+		return e.named(err)
+	}
+	names, err := f.Readdirnames(0)
+	if err := errors.Join(err, f.Close()); err != nil {
+		return e.named(err)
+	}
+	slices.Sort(names)
+	prefix := e.Name + "/"
+	if depth == 0 {
+		prefix = ""
+	}
+	for _, base := range names {
+		if err := w.entry(dir, base, prefix+base, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *walker) describe(e *found) (err error) {
+	if e.info, err = e.dir.Lstat(e.base); err != nil {
+		return e.named(err)
+	}
+	system := systemOf(e.info)
+	e.Mode, e.ModTime, e.UID, e.GID = modeOf(e.info), transfer.TimeOf(e.info.ModTime()), transfer.NoOwner, transfer.NoOwner
+	if w.exact {
+		e.UID, e.GID = system.uid, system.gid
+	}
+	if first := w.linked[system.id]; first != nil && !e.info.IsDir() {
+		e.Type, e.Link = transfer.HardLink, first.name
+		if first.left--; first.left == 0 {
+			delete(w.linked, system.id)
+		}
+		return nil
+	}
+	switch mode := e.info.Mode(); {
+	case mode&fs.ModeSymlink != 0:
+		e.Type = transfer.Symlink
+		e.Link, err = readLink(e.dir, e.base)
+	case mode.IsDir():
+		e.Type = transfer.Directory
+	case mode&fs.ModeNamedPipe != 0:
+		e.Type = transfer.FIFO
+	case mode&fs.ModeDevice != 0:
+		e.Type = transfer.Special
+	default:
+		e.Size = e.info.Size()
+	}
+	return e.named(err)
+}
+
+// remember notes a file that has more names.
+func (w *walker) remember(e *found) {
+	if system := systemOf(e.info); system.names > 1 && e.Type != transfer.HardLink && e.Type != transfer.Special {
+		w.linked[system.id] = &firstName{e.Name, system.names - 1}
+	}
+}
+
+// system is what only some systems tell of a file.
+type system struct {
+	id       fileID
+	names    uint64
+	uid, gid int64
+	touched  transfer.Time
+	// sparse says that it takes less room than its size.
+	sparse bool
+}
