@@ -5,7 +5,7 @@ BENCHFLAGS ?=
 bench-fill: ## Time the worker against curl, aria2c, tar, s5cmd and qemu-img (BENCHFLAGS='-rows tar -scale 0.1')
 	go run ./test/benchfill $(BENCHFLAGS)
 
-test-sizes: ## Fill real ext4 and XFS volumes of the suggested size, up to 100,000 files and 17 GiB (needs root)
+test-sizes: ## Fill real ext4 and XFS volumes of the suggested size, from one large file to 100,000 small ones (needs root)
 	@release-tools/test.sh ./test/sizes -v -args -all
 
 # With a duration in place of a count, go test sometimes reports its own deadline as a failure.

@@ -51,6 +51,7 @@ func TestResumeInTheMiddle(t *testing.T) {
 		"a tar of one large file":  {tarOf(t, "d/", "d/\xff="+large, "after=1"), archive},
 		"a zip of many files":      {zipOfFiles(t, files...), archive},
 		"a zip of one stored file": {storedZip(t, large), archive},
+		"a zip of one large file":  {zipOfFiles(t, "first=1", "large="+compressible(10*mib), "after=1"), archive},
 		"a tar.xz of many files":   {inBlocks(t, tarOf(t, many...)), archive},
 		"a tar.xz of one file":     {inBlocks(t, tarOf(t, "a="+large)), archive},
 		"a file in xz":             {inBlocks(t, []byte(large+string(make([]byte, mib)))), v1alpha1.UnpackDecompress},
@@ -84,6 +85,16 @@ func TestResumeInTheMiddle(t *testing.T) {
 			})
 		}
 	}
+}
+
+// compressible returns text whose matches reach far back, with a hole in it.
+func compressible(size int) string {
+	data := []byte(fmt.Sprintf("%x", random(4, size/2)))
+	for at := 32_000; at+500 < size; at += 3000 {
+		copy(data[at:at+500], data[at-32_000:])
+	}
+	clear(data[size/2:][:mib])
+	return string(data)
 }
 
 func inBlocks(t *testing.T, data []byte) []byte {

@@ -156,3 +156,13 @@ func TestBlockTargets(t *testing.T) {
 	wantTree(t, filepath.Dir(device), map[string]string{"device": "hello" + strings.Repeat("\xaa", 3)})
 	fillAt(t, os.DevNull, inlineItem("f", "x")).failed(t, forGood, "not a directory, a block device or a regular file")
 }
+
+func TestAFixedVHDThatStartsAsAnArchive(t *testing.T) {
+	t.Parallel()
+	const makeDisk = `tar -cf guest --mtime @0 --transform s/raw/inner.img/ raw; truncate -s 10M guest; `
+	disk, image := makeImage(t, makeDisk+`mv guest image`), makeImage(t, makeDisk+`q convert -f raw -O vpc -o force_size,subformat=fixed guest image`)
+	dir := t.TempDir()
+	fillAt(t, dir, httpItem("disk.img", v1alpha1.UnpackDiskImage, serve(t, withRanges(image)).URL, "")).succeeded(t)
+	wantTree(t, dir, map[string]string{"disk.img": text(disk)})
+	fillAt(t, dir, httpItem("disk.img", v1alpha1.UnpackDiskImage, serve(t, withoutRanges(image)).URL, "")).failed(t, forGood, "fixed VHD")
+}

@@ -234,6 +234,10 @@ func TestALinkThatWorksOnce(t *testing.T) {
 			"ranges": withRanges, "no length": chunked, "a version": func(data []byte) http.HandlerFunc { return sending(data, "ETag", `"1"`) },
 		} {
 			for how, body := range map[v1alpha1.Unpack][]byte{v1alpha1.UnpackNone: data, v1alpha1.UnpackArchive: tarOf(t, "f="+string(data))} {
+				address := "/f"
+				if size < mib {
+					address += "?ticket=1"
+				}
 				t.Run(fmt.Sprint(size, name, how), func(t *testing.T) {
 					t.Parallel()
 					var used atomic.Bool
@@ -247,12 +251,29 @@ func TestALinkThatWorksOnce(t *testing.T) {
 							w.WriteHeader(http.StatusGone)
 						}
 					}), t.TempDir()
-					fillAt(t, dir, httpItem("", how, s.URL+"/f?ticket=1", "")).succeeded(t)
+					fillAt(t, dir, httpItem("", how, s.URL+address, "")).succeeded(t)
 					wantTree(t, dir, map[string]string{"f": text(data)})
 				})
 			}
 		}
 	}
+}
+
+func TestAPlainLinkToAZipThatIsUsedUpNamesTheRemedy(t *testing.T) {
+	t.Parallel()
+	data := zipOfFiles(t, "f="+string(random(1, mib)))
+	once := func() string {
+		var used atomic.Bool
+		return serve(t, func(w http.ResponseWriter, r *http.Request) {
+			if used.Swap(true) {
+				w.WriteHeader(http.StatusGone)
+			} else {
+				withRanges(data)(w, r)
+			}
+		}).URL
+	}
+	fillAt(t, t.TempDir(), httpItem("", archive, once()+"/a.zip", "")).failed(t, forNow, "?once")
+	fillAt(t, t.TempDir(), httpItem("", archive, once()+"/a.zip?once", "")).succeeded(t)
 }
 
 func TestKeptRepliesDoNotBlockAServerOfOneAtATime(t *testing.T) {

@@ -134,7 +134,7 @@ func (r rig) run(script string, args ...string) (int, report.Result) {
 	return cmd.ProcessState.ExitCode(), report.ParseResult(string(message))
 }
 
-// fill fills a new volume as a pod's user, who then writes all of a disk, as a VM may.
+// fill fills a new volume as a pod's user, who then takes the room for all of a disk, as a VM may.
 func (r rig) fill(mkfs []string, size int64) (int, report.Result) {
 	r.t.Helper()
 	return r.run(fmt.Sprintf(`
@@ -142,7 +142,7 @@ func (r rig) fill(mkfs []string, size int64) (int, report.Result) {
 		user() { setpriv --reuid 65532 --regid 65532 --clear-groups "$@"; }
 		user /proc/self/fd/3 fill --source source --target volume --termination-log result 3<volprime
 		if grep -q DiskImage source; then
-			user dd if=/dev/zero of=volume/disk.img bs=1M count=$(($(stat -c %%s volume/disk.img) >> 20)) conv=notrunc,fsync status=none
+			user fallocate --length "$(stat -c %%s volume/disk.img)" volume/disk.img
 		fi`, size), mkfs...)
 }
 
@@ -170,10 +170,12 @@ func TestTheSuggestedSizeHoldsTheData(t *testing.T) {
 	}
 	if *all {
 		// The sizes lie just below those that get the next larger journal, or XFS's overhead.
-		for _, size := range []int64{0, 21, 102, 183, 300, 415, 885, 1790, 17 << 10} {
+		for _, size := range []int64{0, 21, 102, 183, 300, 415, 885, 1790} {
 			cases[fmt.Sprint(size, " MiB")] = oneFile(size*mib + 1)
 		}
-		cases["a disk of 2 GiB"] = emptyDisk(2048 * mib)
+		for _, size := range []int64{2, 14, 15, 117} {
+			cases[fmt.Sprint("a disk of ", size, " GiB")] = emptyDisk(size << 30)
+		}
 		cases["1,000 files of 200 KiB"] = files(1000, 200<<10+1, "%d")
 		cases["15,000 files, each in its own folder"] = files(15_000, 1, "%d/f")
 		cases["31,000 empty files with long names"] = files(31_000, 0, strings.Repeat("n", 240)+"%d")

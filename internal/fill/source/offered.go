@@ -63,6 +63,10 @@ func Offered(header http.Header, partial bool) *Digest {
 			return d
 		}
 	}
+	// Of any other composite, only the store can say where the parts end.
+	if composite := OfferedComposite(header); composite != nil && composite.Parts == 1 && !partial {
+		return composite.Over(nil)
+	}
 	return nil
 }
 

@@ -40,6 +40,8 @@ type Entry struct {
 	Sparse bool
 	// From is where in the file the content begins. It is 0 but after a checkpoint that Between made.
 	From int64
+	// Before is filled with the file's bytes before From, before content is read.
+	Before []byte
 	// Between, unless nil, is called whenever all of a large file that was read is written, with where that ends. It may
 	// call Checkpoint.
 	Between func(offset int64)
@@ -251,6 +253,9 @@ func (t *Tree) addLarge(dir int, base, name string, e *Entry, content io.Reader)
 		return pathError("creating", name, err)
 	}
 	f := &File{f: os.NewFile(uintptr(fd), name), name: name, flusher: d.flusher, limit: e.Size, wrote: func() { d.record(nil) }}
+	if _, err := f.ReadAt(e.Before, e.From-int64(len(e.Before))); err != nil {
+		return errors.Join(err, f.f.Close())
+	}
 	var between func(int64)
 	if e.Between != nil {
 		between = func(offset int64) {

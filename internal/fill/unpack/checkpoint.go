@@ -45,6 +45,9 @@ type checkpoint struct {
 	Index []byte `json:"index,omitempty"`
 	Entry int    `json:"entry,omitempty"`
 	CRC   uint32 `json:"crc,omitempty"`
+	// In a deflated entry, a block starts after Packed bytes and Bit bits.
+	Packed int64 `json:"packed,omitempty"`
+	Bit    uint8 `json:"bit,omitempty"`
 }
 
 // savedFile is the entry of a regular file in a form that JSON keeps: a name need not be UTF-8, nor a year have four digits.

@@ -71,6 +71,15 @@ func (f format) archive() bool { return f == formatTar || f == formatZip || f ==
 // DiskImage writes a disk image as a raw disk, and returns that disk's size. The image may be compressed, and may lie in
 // an archive.
 func (u *Unpacker) DiskImage(ctx context.Context, in Input, out DiskOutput, r DiskRequest) (int64, error) {
+	// A fixed VHD starts with whatever its guest wrote there, which may be an archive or an image.
+	if in.Size() > sectorSize && r.Member == "" {
+		tail := make([]byte, sectorSize)
+		if err := in.ReadRange(tail, in.Size()-sectorSize); err != nil {
+			return 0, err
+		} else if vmdisk.IsFixedVHD(tail, in.Size()) {
+			return u.convert(ctx, &content{Input: in}, out, r)
+		}
+	}
 	c, err := open(ctx, in, maxCompressions)
 	if err != nil {
 		return 0, err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/target"
+	"github.com/volprime/volprime/internal/fill/vmdisk"
 )
 
 func (u *Unpacker) diskInArchive(ctx context.Context, c *content, out DiskOutput, r DiskRequest) (int64, error) {
@@ -22,8 +23,15 @@ func (u *Unpacker) diskInArchive(ctx context.Context, c *content, out DiskOutput
 	}
 	s := u.newDiskSearch(out, r)
 	visit := func(e *target.Entry, content io.Reader) error { return s.visit(ctx, e, content) }
+	passed := &tailKeeper{r: c.Input}
+	if c.format == formatTar && c.Size() == 0 {
+		c.Input = stream{passed}
+	}
 	if err := u.quiet().extract(ctx, c, visit, &checkpoints{}); err != nil {
 		return 0, err
+	}
+	if vmdisk.IsFixedVHD(passed.last, passed.n) {
+		return 0, source.Permanentf("the file is a fixed VHD whose disk starts as a tar archive, which shows too late in a stream; serve it uncompressed and with ranges")
 	}
 	return s.finish()
 }

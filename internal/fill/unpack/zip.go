@@ -2,6 +2,7 @@ package unpack
 
 import (
 	"archive/zip"
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -104,7 +105,11 @@ func (z *zipWalk) reached(i int) {
 
 // stream adds an entry while it is read, from its middle if the checkpoint lies there.
 func (z *zipWalk) stream(i int, from checkpoint) error {
-	f, start := z.index.files[i], from.Offset-from.From
+	f, skipped := z.index.files[i], from.From
+	if f.Method == zip.Deflate {
+		skipped = from.Packed
+	}
+	start := from.Offset - skipped
 	if from.From == 0 {
 		var err error
 		if start, err = f.DataOffset(); err != nil {
@@ -112,7 +117,11 @@ func (z *zipWalk) stream(i int, from checkpoint) error {
 		}
 		z.reached(i)
 	}
-	decoder, err := z.open(z.ctx, f.File, io.NewSectionReader(z.index.from, start+from.From, int64(f.CompressedSize64)-from.From))
+	packed := io.NewSectionReader(z.index.from, start+skipped, int64(f.CompressedSize64)-skipped)
+	if f.Method == zip.Deflate && f.CompressedSize64 > 0 {
+		return z.streamDeflated(i, start, packed, from)
+	}
+	decoder, err := z.open(z.ctx, f.File, packed)
 	if err != nil {
 		return decodingError(z.ctx, formatZip, err)
 	}
@@ -121,6 +130,21 @@ func (z *zipWalk) stream(i int, from checkpoint) error {
 	if f.Method == zip.Store {
 		e.Between = func(from int64) {
 			z.checkpoints.offer(checkpoint{Offset: start + from, From: from, Index: z.index.hash, Entry: i, CRC: content.sum})
+		}
+	}
+	return z.visitWithLink(e, checked{z.ctx, formatZip, content})
+}
+
+// streamDeflated is stream for an entry whose packed bytes lie at start.
+func (z *zipWalk) streamDeflated(i int, start int64, packed io.Reader, from checkpoint) error {
+	e, summed := z.entry(i, nil, from)
+	e.Before = make([]byte, min(from.From, deflateWindow))
+	content := &deflated{
+		summedReader: summed, packed: bufio.NewReaderSize(packed, 64<<10), window: e.Before, last: blockStart{from.Packed, from.Bit, from.From, from.CRC},
+	}
+	e.Between = func(int64) {
+		if at := content.last; at.inflated > 0 {
+			z.checkpoints.offer(checkpoint{Offset: start + at.packed, From: at.inflated, Index: z.index.hash, Entry: i, CRC: at.crc, Packed: at.packed, Bit: at.bit})
 		}
 	}
 	return z.visitWithLink(e, checked{z.ctx, formatZip, content})

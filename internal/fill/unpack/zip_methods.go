@@ -8,8 +8,6 @@ import (
 	"io"
 	"slices"
 
-	"github.com/klauspost/compress/flate"
-
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/unpack/bzip2"
 	"github.com/volprime/volprime/internal/fill/unpack/lzma"
@@ -43,23 +41,20 @@ func checkZipMethod(f *zip.File) error {
 // zipDecoders shares buffers between entries, which are read one at a time.
 type zipDecoders struct {
 	buffered *bufio.Reader
-	inflater io.ReadCloser
 	bzip2    *bzip2.Reader
 }
 
-// open decodes an entry whose method checkZipMethod has passed.
+// open decodes an entry whose method checkZipMethod has passed, and is not Deflate.
 func (d *zipDecoders) open(ctx context.Context, f *zip.File, packed io.Reader) (io.ReadCloser, error) {
 	if f.Method == zip.Store || f.CompressedSize64 == 0 {
 		return io.NopCloser(packed), nil
 	}
 	if d.buffered == nil {
 		d.buffered = bufio.NewReaderSize(nil, 64<<10)
-		d.inflater, d.bzip2 = flate.NewReader(d.buffered), bzip2.NewReader(d.buffered)
+		d.bzip2 = bzip2.NewReader(d.buffered)
 	}
 	// The decoders of zstd and xz read ahead in goroutines that may outlast them, so they share nothing.
 	switch d.buffered.Reset(packed); f.Method {
-	case zip.Deflate:
-		return d.inflater, d.inflater.(flate.Resetter).Reset(d.buffered, nil)
 	case methodDeflate64:
 		return &inflater64{in: d.buffered}, nil
 	case methodBzip2:

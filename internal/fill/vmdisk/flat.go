@@ -15,6 +15,12 @@ const rawName = "a raw disk"
 // IsRaw reports whether a file in no other format is a raw disk. tail is its last sector, or all of it.
 func IsRaw(tail []byte) bool { return vhdFooterSize(tail) == 0 }
 
+// IsFixedVHD reports whether a file of this length is just a disk and the footer that tail ends in.
+func IsFixedVHD(tail []byte, length int64) bool {
+	disk, err := flatSize(tail, length)
+	return err == nil && !disk.Raw && length-disk.Size <= sectorSize
+}
+
 // flatSize returns the size of the disk in a flat image of the given length.
 func flatSize(tail []byte, length int64) (Disk, error) {
 	if IsRaw(tail) {

@@ -100,23 +100,38 @@ func digestOf(header http.Header, partial bool) *source.Digest {
 	return cmp.Or(source.Offered(header, partial), source.ETagDigest(header))
 }
 
-// Digest asks with HEAD, since S3 sends no checksum with a range.
-func (s *store) Digest(ctx context.Context, object bucket.Object) (*source.Digest, error) {
+// head asks about an object, or with a query about one of its parts. It closes the reply's body.
+func (s *store) head(ctx context.Context, object bucket.Object, query string) (*http.Response, error) {
+	address := s.objectURL(object.Key)
+	if query != "" && s.spec.VersionID != "" {
+		address += "&" + query
+	} else if query != "" {
+		address += "?" + query
+	}
 	header := s.pin(object)
 	header.Set(checksumMode, "ENABLED")
 	explain := func(resp *http.Response) error {
-		if resp.StatusCode == http.StatusNotImplemented {
-			return source.Refusedf("HEAD is not implemented")
+		if resp.StatusCode == http.StatusNotImplemented || resp.StatusCode == http.StatusRequestedRangeNotSatisfiable {
+			return source.Refusedf("the store does not answer HEAD, or not for a part: %d", resp.StatusCode)
 		}
 		return s.explain(resp)
 	}
-	resp, err := remote.Request{Client: s.client, Method: http.MethodHead, URL: s.objectURL(object.Key), Header: header, Explain: explain}.Do(ctx)
+	resp, err := remote.Request{Client: s.client, Method: http.MethodHead, URL: address, Header: header, Explain: explain}.Do(ctx)
 	if err == nil {
 		_ = resp.Body.Close()
-		if resp.ContentLength == object.Size && source.SameVersion(resp.Header.Get("ETag"), object.Version) {
-			return digestOf(resp.Header, false), nil
+	}
+	return resp, err
+}
+
+// Digest asks with HEAD, since S3 sends no checksum with a range.
+func (s *store) Digest(ctx context.Context, object bucket.Object) (*source.Digest, error) {
+	switch resp, err := s.head(ctx, object, ""); { //nolint:bodyclose // head has closed it.
+	case err == nil && resp.ContentLength == object.Size && source.SameVersion(resp.Header.Get("ETag"), object.Version):
+		if digest := digestOf(resp.Header, false); digest != nil {
+			return digest, nil
 		}
-	} else if !source.IsRefused(err) {
+		return s.compositeDigest(ctx, object, resp.Header)
+	case unlessRefused(err) != nil:
 		return nil, err
 	}
 	// A range still shows whether the ETag is an MD5.

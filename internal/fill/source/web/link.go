@@ -51,6 +51,8 @@ type answer struct {
 	revision string
 	// labelled says that the reply had a Content-Encoding, and decode that it is to be taken off.
 	labelled, decode bool
+	// short says that the first request may have used up the link for a small part of the file.
+	short bool
 	// first is the reply, for as long as the Env's Parking has its body.
 	first *http.Response
 }
@@ -69,19 +71,20 @@ func explainFirst(resp *http.Response) error {
 }
 
 var (
-	// streamed matches the names of files that can only be read from their start.
-	streamed = regexp.MustCompile(`(?i)(gz|zst|zstd|bz2|lz4)$`)
+	// indexed matches the names of files that are read from an index.
+	indexed = regexp.MustCompile(`(?i)\.(zip|7z|qcow2?|img|vmdk|vhdx?|vdi|ova)$`)
 	// token matches a part of a path that could be a ticket.
 	token = regexp.MustCompile(`/[\w-]{16,}(/|$)`)
 )
 
 // firstRange asks for the whole file, since the link may work only once. What is on its way of that reply is lost if
-// the file is then read in ranges, so it asks for less where a link is used up by now, or is an archive's plain address.
+// the file is then read in ranges, so it asks for less where a link is used up by now, or is the plain address of a
+// file with an index.
 func (l *link) firstRange() source.Range {
 	switch {
 	case l.listed, l.last != nil, l.env.Resuming():
 		return source.Range{Length: 1}
-	case l.unpacked && l.url.RawQuery == "" && !l.hidden && !token.MatchString(l.url.Path) && !streamed.MatchString(l.url.Path):
+	case l.unpacked && l.url.RawQuery == "" && !l.hidden && !token.MatchString(l.url.Path) && indexed.MatchString(l.url.Path):
 		return source.Range{Length: smallFile}
 	}
 	return source.Range{Length: source.UnknownSize}
@@ -115,7 +118,7 @@ func (l *link) ask(ctx context.Context, digest *source.Digest) (*answer, error) 
 	if err != nil {
 		return nil, err
 	}
-	a.object.Explain = nil
+	a.object.Explain, a.short = nil, first.Length == smallFile && resp.StatusCode == http.StatusPartialContent
 	reply, buffered := replyOf(resp), bufio.NewReader(resp.Body)
 	resp.Body = &peeked{buffered, resp.Body}
 	a.file = source.File{Path: l.name(resp), Size: source.UnknownSize, Version: version(resp), Mutable: true, Open: a.open}
@@ -287,7 +290,9 @@ func (a *answer) open(ctx context.Context, r source.Range) (_ *source.Body, err 
 	resp := a.first
 	if resp != nil && r.Whole() && a.link.env.Parking.Claim(resp.Body) {
 		context.AfterFunc(ctx, func() { _ = resp.Body.Close() })
-	} else if resp, err = a.get(ctx, r); err != nil {
+	} else if resp, err = a.get(ctx, r); source.IsRefused(err) && a.short {
+		return nil, fmt.Errorf("%w; if the link works only once, get a new one and add a query to it, such as ?once", err)
+	} else if err != nil {
 		return nil, err
 	}
 	body := &source.Body{ReadCloser: resp.Body, Reply: replyOf(resp)}
