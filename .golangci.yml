@@ -104,12 +104,13 @@ linters:
           files: ["${config-path}/internal/lifecycle/**", "!$test"]
           allow:
             - github.com/volprime/volprime/cleanup
+            - github.com/volprime/volprime/internal/capacity
             - github.com/volprime/volprime/internal/drivers
             - github.com/volprime/volprime/internal/lifecycle
             - github.com/volprime/volprime/internal/report
             - github.com/volprime/volprime/internal/state
           deny:
-            - {pkg: github.com/volprime/volprime, desc: "lifecycle imports only cleanup, drivers, report and state"}
+            - {pkg: github.com/volprime/volprime, desc: "lifecycle imports only capacity, cleanup, drivers, report and state"}
             - {pkg: k8s.io/client-go, desc: decisions are pure and have no client}
             - {pkg: k8s.io/utils/clock, desc: the time enters through the snapshot}
         engine:
@@ -160,9 +161,12 @@ linters:
           allow:
             - github.com/volprime/volprime/api
             - github.com/volprime/volprime/cleanup
+            - github.com/volprime/volprime/internal/engine
+            - github.com/volprime/volprime/internal/lifecycle
             - github.com/volprime/volprime/internal/report
+            - github.com/volprime/volprime/internal/state
             - github.com/volprime/volprime/populator
-          deny: [{pkg: github.com/volprime/volprime, desc: the ready-made populator uses the public library like any other}]
+          deny: [{pkg: github.com/volprime/volprime, desc: "the ready-made populator stands on the library, and knows neither the worker nor the cache's controller"}]
         report:
           list-mode: strict
           files: ["${config-path}/internal/report/**", "!$test"]

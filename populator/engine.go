@@ -35,7 +35,9 @@ func (o Options) forEngine() engine.Config {
 		Sources: o.Source.resource(), CrossNamespace: o.CrossNamespace, Filler: filler, Plan: o.plan, AbortPolicy: o.AbortPolicy, MutatePrime: o.MutatePrime,
 		Workers: o.Workers, MaxConcurrent: o.MaxConcurrent, MaxConcurrentPerNamespace: o.MaxConcurrentPerNamespace, Timeout: o.Timeout, Recorder: o.Recorder,
 	}
-	config.KeyedByClaim = filler.KeyedByClaim
+	if function, ok := o.Filler.(interface{ keyedByClaim() bool }); ok {
+		config.KeyedByClaim = function.keyedByClaim()
+	}
 	if o.ReclaimUnfinished != nil {
 		config.ReclaimUnfinished = func(volume *corev1.PersistentVolume) bool { return o.ReclaimUnfinished(volume.DeepCopy()) }
 	}
@@ -44,8 +46,13 @@ func (o Options) forEngine() engine.Config {
 			o.OnSync(Sync{Claim: claim, Reason: Reason(reason), Done: done, Err: err})
 		}
 	}
+	if extender, ok := o.Filler.(engine.Extender); ok {
+		extender.Extend(&config)
+	}
 	return config
 }
+
+func (f FuncFiller) keyedByClaim() bool { return f.KeyedByClaim }
 
 func (f PodFiller) forEngine() (engine.Filler, lifecycle.Method) {
 	return engine.Filler{
@@ -57,7 +64,7 @@ func (f PodFiller) forEngine() (engine.Filler, lifecycle.Method) {
 }
 
 func (f FuncFiller) forEngine() (engine.Filler, lifecycle.Method) {
-	filler := engine.Filler{KeyedByClaim: f.KeyedByClaim, Fill: func(ctx context.Context, request engine.Request) (engine.Status, error) {
+	filler := engine.Filler{Fill: func(ctx context.Context, request engine.Request) (engine.Status, error) {
 		status, err := f.Fill(ctx, requestFrom(request))
 		status.PollAfter = cmp.Or(status.PollAfter, DefaultPollInterval)
 		return engine.Status(status), err

@@ -123,7 +123,7 @@ type Request struct {
 }
 
 // Block reports whether the volume is a raw block device.
-func (r Request) Block() bool { return engine.IsBlock(r.Claim) }
+func (r Request) Block() bool { return lifecycle.IsBlock(r.Claim) }
 
 // Own marks an object that the filler is about to create as part of this
 // population. Only an object that is marked, and listed in [Plan.Objects], is cleaned up.

@@ -59,7 +59,7 @@ type VolumeSourceStatus struct {
 	// filling holds the golden volumes that are not yet whole, one at most for each volume mode.
 	// +optional
 	// +listType=atomic
-	Filling []GoldenVolume `json:"filling,omitempty"`
+	Filling []Filling `json:"filling,omitempty"`
 
 	// goldenVolumes counts the golden volumes that were begun, and numbers the next.
 	// +optional
@@ -151,11 +151,28 @@ type GoldenVolume struct {
 	Node string `json:"node,omitempty"`
 }
 
+// Filling is a golden volume on its way.
+type Filling struct {
+	GoldenVolume `json:",inline"`
+
+	// message says how far it has come, or what it waits for.
+	// +optional
+	Message string `json:"message,omitempty"`
+
+	// failing says that something must be mended.
+	// +optional
+	Failing bool `json:"failing,omitempty"`
+}
+
 // Revision is a golden volume that was filled whole, hooks included.
 type Revision struct {
 	// revision is the value by which a claim can ask for it.
 	// +required
 	Revision string `json:"revision"`
+
+	// current marks the latest for its volume mode, which claims get unless the spec has changed since.
+	// +optional
+	Current bool `json:"current,omitempty"`
 
 	GoldenVolume `json:",inline"`
 	Size         `json:",inline"`
@@ -189,18 +206,10 @@ type Revision struct {
 	// retired says why it is being removed. Copies that have begun may finish.
 	// +optional
 	Retired string `json:"retired,omitempty"`
-
-	// lost says that it can no longer be copied at all.
-	// +optional
-	Lost bool `json:"lost,omitempty"`
 }
 
 // Snapshot is a revision's VolumeSnapshot, which has the name of its claim.
 type Snapshot struct {
-	// uid is set once it is made.
-	// +optional
-	UID types.UID `json:"uid,omitempty"`
-
 	// restoreSize is set once it is ready to use.
 	// +optional
 	RestoreSize *resource.Quantity `json:"restoreSize,omitempty"`
@@ -208,4 +217,7 @@ type Snapshot struct {
 	// failure says why there is none to use.
 	// +optional
 	Failure string `json:"failure,omitempty"`
+
+	// +optional
+	FailureTime *metav1.Time `json:"failureTime,omitempty"`
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/volprime/volprime/cleanup/statefulset"
 	"github.com/volprime/volprime/internal/emptyclaim/reporter"
+	"github.com/volprime/volprime/internal/sourcecache"
 	"github.com/volprime/volprime/internal/version"
 	"github.com/volprime/volprime/internal/volumesource"
 	"github.com/volprime/volprime/populator"
@@ -29,7 +30,7 @@ func newControllerCommand() *cobra.Command {
 	var flags controllerFlags
 	cmd := &cobra.Command{
 		Use:   "controller --worker-image IMAGE",
-		Short: "Fill the claims that name a VolumeSource",
+		Short: "Fill the claims that name a VolumeSource or a ClusterVolumeSource",
 		Long: `Fill the claims that name a VolumeSource. With --csi-address or --provisioner it
 is one driver's sidecar, and serves only that driver's claims.
 
@@ -97,15 +98,21 @@ func runController(ctx context.Context, flags *controllerFlags) error {
 		return nil //nolint:nilerr // Being stopped is no failure.
 	}
 
+	caches, err := sourcecache.New(config, worker)
+	if err != nil {
+		return err
+	}
+	worker.OnCopy = caches.CountCopy
 	options := flags.options(worker)
 	options.Metrics = legacyregistry.Registerer()
 	emptyClaims, err := reporter.New(config)
 	if err != nil {
 		return err
 	}
-	options.Metrics.MustRegister(emptyClaims)
+	options.Metrics.MustRegister(emptyClaims, caches.Metrics())
 	options.WhileLeading = func(ctx context.Context) error {
 		go emptyClaims.Run(ctx)
+		go caches.Run(ctx)
 		return lead(ctx, config, flags.sidecar())
 	}
 	p, err := populator.New(config, options)

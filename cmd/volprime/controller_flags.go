@@ -117,7 +117,7 @@ func (f *controllerFlags) sidecar() bool {
 }
 
 func (f *controllerFlags) worker() (volumesource.Worker, error) {
-	worker := volumesource.Worker{Image: f.workerImage}
+	worker := volumesource.Worker{Image: f.workerImage, Catalog: f.catalog}
 	if f.workerDefaults == "" {
 		return worker, nil
 	}

@@ -51,13 +51,10 @@ rules:
 # A revision's snapshot, for the classes that restore faster than they clone.
 - apiGroups: [snapshot.storage.k8s.io]
   resources: [volumesnapshots]
-  verbs: [get, list, watch, create, delete]
+  verbs: [list, watch, create, delete]
 - apiGroups: [snapshot.storage.k8s.io]
   resources: [volumesnapshotclasses]
   verbs: [list]
-- apiGroups: [snapshot.storage.k8s.io]
-  resources: [volumesnapshotcontents]
-  verbs: [get, patch]
 # Their labels, for a ClusterVolumeSource's namespaceSelector.
 - apiGroups: [""]
   resources: [namespaces]

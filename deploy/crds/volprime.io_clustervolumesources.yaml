@@ -1899,7 +1899,7 @@ spec:
                 description: filling holds the golden volumes that are not yet whole,
                   one at most for each volume mode.
                 items:
-                  description: GoldenVolume is a claim that belongs to the cache.
+                  description: Filling is a golden volume on its way.
                   properties:
                     capacity:
                       anyOf:
@@ -1915,6 +1915,13 @@ spec:
                     content:
                       description: content is the hash of the parts of the spec that
                         decide the data.
+                      type: string
+                    failing:
+                      description: failing says that something must be mended.
+                      type: boolean
+                    message:
+                      description: message says how far it has come, or what it waits
+                        for.
                       type: string
                     node:
                       description: node is the one that it is asked for, if any.
@@ -2092,6 +2099,10 @@ spec:
                       description: content is the hash of the parts of the spec that
                         decide the data.
                       type: string
+                    current:
+                      description: current marks the latest for its volume mode, which
+                        claims get unless the spec has changed since.
+                      type: boolean
                     diskBytes:
                       description: diskBytes is the length of the disk, if the source
                         is one.
@@ -2108,9 +2119,6 @@ spec:
                       description: fingerprint stands for what the volume holds. Copies
                         are checked against it.
                       type: string
-                    lost:
-                      description: lost says that it can no longer be copied at all.
-                      type: boolean
                     node:
                       description: node is the one that it is asked for, if any.
                       type: string
@@ -2132,6 +2140,9 @@ spec:
                         failure:
                           description: failure says why there is none to use.
                           type: string
+                        failureTime:
+                          format: date-time
+                          type: string
                         restoreSize:
                           anyOf:
                           - type: integer
@@ -2139,9 +2150,6 @@ spec:
                           description: restoreSize is set once it is ready to use.
                           pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                           x-kubernetes-int-or-string: true
-                        uid:
-                          description: uid is set once it is made.
-                          type: string
                       type: object
                     storageClassName:
                       type: string

@@ -1,5 +1,5 @@
 // Package drivers holds what is known about storage drivers: whether a new volume
-// has storage of its own, and which of a claim's keys a StorageClass reads. It does no I/O.
+// has storage of its own, how one is made from another, and which of a claim's keys a StorageClass reads. It does no I/O.
 package drivers
 
 import (

@@ -39,7 +39,7 @@ func (m Mistake) Explain() string {
 		return "Kubernetes dropped its dataSourceRef, as it does when that has a namespace and the feature gate CrossNamespaceVolumeDataSource is off. " +
 			"Create it again, beside its source and without that field"
 	case UnknownKind:
-		return "Its dataSourceRef names a kind that " + v1alpha1.GroupName + " does not have. Create it again with kind: " + v1alpha1.Kind
+		return "Its dataSourceRef names a kind that " + v1alpha1.GroupName + " does not have. Create it again with kind: " + v1alpha1.Kind + " or " + v1alpha1.ClusterKind
 	}
 	return ""
 }
@@ -48,7 +48,7 @@ func (m Mistake) Explain() string {
 //
 // doubtful says that the claim may instead have had an empty dataSource, or another populator's: these leave the same trace.
 func Find(claim *corev1.PersistentVolumeClaim) (mistake Mistake, doubtful bool) {
-	if ref := claim.Spec.DataSourceRef; ref != nil && ptr.Deref(ref.APIGroup, "") == v1alpha1.GroupName && ref.Kind != v1alpha1.Kind && !excused(claim) {
+	if ref := claim.Spec.DataSourceRef; ref != nil && ptr.Deref(ref.APIGroup, "") == v1alpha1.GroupName && !ourKind(ref.Kind) && !excused(claim) {
 		return UnknownKind, false
 	}
 	if mistake = Dropped(claim); mistake == "" {
@@ -109,8 +109,10 @@ func appliedSource(claim *corev1.PersistentVolumeClaim) (ours, told bool) {
 		var ref corev1.TypedObjectReference
 		if json.Unmarshal(applied.Spec[field], &ref) == nil {
 			group := ptr.Deref(ref.APIGroup, "")
-			ours, told = ours || group == v1alpha1.GroupName || group == v1alpha1.SchemeGroupVersion.String() || group == "" && ref.Kind == v1alpha1.Kind, true
+			ours, told = ours || group == v1alpha1.GroupName || group == v1alpha1.SchemeGroupVersion.String() || group == "" && ourKind(ref.Kind), true
 		}
 	}
 	return ours, told
 }
+
+func ourKind(kind string) bool { return kind == v1alpha1.Kind || kind == v1alpha1.ClusterKind }

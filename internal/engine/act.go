@@ -58,7 +58,16 @@ func (p *pass) act(ctx context.Context, action lifecycle.Action) error {
 	case lifecycle.CancelCall:
 		p.task.cancelCall()
 	case lifecycle.TakeSlot:
-		p.slots.take(p.task.key, p.snapshot.Claim.Namespace, false)
+		p.slots.take(p.task.key, p.userClaim(p.snapshot.Claim).Namespace, false)
+	case lifecycle.TakeCopySlot:
+		p.copies.release(p.task.key)
+		p.copies.takeWithin(p.task.key, action.Group, action.Limit, false)
+	case lifecycle.ReadInput:
+		input, err := p.readInput(request, action.At.Name)
+		if err != nil {
+			return err
+		}
+		p.task.look(func(v *view.View) { v.GotInput(action.At.Name, input) })
 	case lifecycle.CheckNamespace:
 		p.checkNamespace(request)
 	case lifecycle.ReadClaim:
@@ -93,6 +102,8 @@ func (p *pass) send(ctx context.Context, action lifecycle.Action) (cleanup.Obser
 	case lifecycle.CreateWorker:
 		p.task.resetProgress()
 		return create(ctx, action, p.workerPod, core.Pods(namespace).Create)
+	case lifecycle.CreateSender:
+		return create(ctx, action, p.senderPod, core.Pods(namespace).Create)
 	case lifecycle.ParkHook:
 		return create(ctx, action, p.parkedHook, core.PodTemplates(namespace).Create)
 	case lifecycle.CreateHook:
@@ -145,6 +156,9 @@ func (p *pass) patchVolume(ctx context.Context, action lifecycle.PatchVolume) (c
 		return cleanup.Observation{}, err
 	}
 	klog.FromContext(ctx).V(2).Info("Changed a volume", "change", action.Change, "volume", volume.Name, "reclaimPolicy", volume.Spec.PersistentVolumeReclaimPolicy)
+	if action.Copy != nil && p.config.OnCopy != nil {
+		p.config.OnCopy(*action.Copy)
+	}
 	if action.Event != nil {
 		p.noteEvent(ctx, *action.Event, volume)
 	}

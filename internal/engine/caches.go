@@ -18,6 +18,7 @@ import (
 	"github.com/volprime/volprime/internal/lifecycle"
 	"github.com/volprime/volprime/internal/lifecycle/owned"
 	"github.com/volprime/volprime/internal/mirror"
+	"github.com/volprime/volprime/internal/state"
 )
 
 // caches holds what the engine watches. Of claims, volumes and Events it keeps
@@ -35,14 +36,19 @@ type caches struct {
 	// grants are indexed by namespace, and watched from the first call to awaitGrants.
 	grants      *mirror.Mirror[*unstructured.Unstructured, string]
 	awaitGrants func()
+	// entries are the sources of the catalog. namespaces are watched from the first call to awaitNamespaces.
+	entries         *mirror.Mirror[*unstructured.Unstructured, string]
+	namespaces      *mirror.Mirror[*corev1.Namespace, string]
+	awaitNamespaces func()
 
 	watches sync.WaitGroup
 }
 
-// claimIndex finds claims by their population, or by their source.
+// claimIndex finds claims by their population, by their source, or by the namespace from which they use the catalog.
 type claimIndex struct {
 	population view.Key
 	source     types.NamespacedName
+	tenant     string
 }
 
 func (e *Engine) makeCaches() {
@@ -67,6 +73,8 @@ func (e *Engine) makeCaches() {
 	// A class also says what becomes of volumes whose claims are gone.
 	e.classes = mirror.New(mirror.Config[*storagev1.StorageClass, string]{Changed: func(_, _ *storagev1.StorageClass) { e.enqueueAll() }})
 	e.sources = mirror.New(mirror.Config[*unstructured.Unstructured, string]{Trim: trimSource, Changed: e.sourceChanged})
+	e.entries = mirror.New(mirror.Config[*unstructured.Unstructured, string]{Trim: trimSource, Changed: e.sourceChanged})
+	e.namespaces = mirror.New(mirror.Config[*corev1.Namespace, string]{Trim: trimNamespace, Changed: e.namespaceChanged})
 	e.grants = mirror.New(mirror.Config[*unstructured.Unstructured, string]{
 		Index:   func(grant *unstructured.Unstructured) []string { return []string{grant.GetNamespace()} },
 		Changed: func(_, _ *unstructured.Unstructured) { e.enqueueClaims() },
@@ -86,7 +94,9 @@ func (e *Engine) indexClaim(claim *corev1.PersistentVolumeClaim) []claimIndex {
 	for _, key := range e.config.ClaimKeys(claim) {
 		index = append(index, claimIndex{population: key})
 	}
-	if e.config.Names(claim) {
+	if e.config.NamesEntry(claim) {
+		index = append(index, claimIndex{source: types.NamespacedName{Name: claim.Spec.DataSourceRef.Name}}, claimIndex{tenant: claim.Namespace})
+	} else if e.config.Names(claim) {
 		index = append(index, claimIndex{source: types.NamespacedName{Namespace: lifecycle.SourceNamespace(claim), Name: claim.Spec.DataSourceRef.Name}})
 	}
 	return index
@@ -104,8 +114,10 @@ func (e *Engine) cachedClaim(key view.Key) *corev1.PersistentVolumeClaim {
 // cached returns all that the caches hold of a population.
 func (e *Engine) cached(key view.Key) view.Cached {
 	cached := view.Cached{Claim: e.cachedClaim(key), Objects: map[cleanup.Key]metav1.Object{}, Warnings: e.warnings.ByKey(key)}
-	if prime := e.claims.Get(key.Namespace, e.config.PrimePrefix+string(key.UID)); prime != nil {
-		add(cached, owned.Claims, prime)
+	for _, name := range []string{e.config.PrimePrefix + string(key.UID), state.StageName(key.UID)} {
+		if temporary := e.claims.Get(key.Namespace, name); temporary != nil {
+			add(cached, owned.Claims, temporary)
+		}
 	}
 	add(cached, owned.Pods, e.pods.ByKey(key)...)
 	add(cached, owned.Jobs, e.jobs.ByKey(key)...)

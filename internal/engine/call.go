@@ -35,6 +35,7 @@ func (p *pass) request(source *lifecycle.Source, stamp owned.Stamp) Request {
 		Volume:       view.Volume(&p.snapshot).DeepCopy(),
 		StorageClass: cmp.Or(task.class, &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: ptr.Deref(lifecycle.ClassName(claim), "")}}).DeepCopy(),
 		SourceGone:   p.sourceGone(),
+		Plan:         source,
 		Own: func(object metav1.Object) {
 			if stamp.Apply(object, object.GetNamespace()); prime.UID != "" {
 				// We remove it before PVC'. Were the claim its owner, a foreground deletion would not wait for a gate.

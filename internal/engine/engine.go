@@ -45,6 +45,12 @@ type Config struct {
 	AbortPolicy    cleanup.Policy
 	MutatePrime    func(*corev1.PersistentVolumeClaim, *storagev1.StorageClass) error
 
+	// An [Extender] may set these. Entries is the resource of the catalog's kind.
+	Entries schema.GroupVersionResource
+	Sender  func(source *lifecycle.Source, sender lifecycle.Sender, workerIP string, block bool) (*corev1.Pod, error)
+	// OnCopy is told of each volume that was made from a golden one, once it is handed over.
+	OnCopy func(state.Copy)
+
 	Workers                                  int
 	MaxConcurrent, MaxConcurrentPerNamespace int
 	Timeout                                  time.Duration
@@ -52,6 +58,9 @@ type Config struct {
 	Recorder record.EventRecorder
 	OnSync   func(claim types.UID, reason state.Reason, done bool, err error)
 }
+
+// An Extender is a filler of this module that needs more of the engine than the public options give.
+type Extender interface{ Extend(*Config) }
 
 // World is everything outside the process.
 type World struct {
@@ -71,9 +80,11 @@ type Engine struct {
 	began  time.Time
 
 	caches
-	queue   workqueue.TypedRateLimitingInterface[view.Key]
-	tasks   tasks
-	slots   slots
+	queue workqueue.TypedRateLimitingInterface[view.Key]
+	tasks tasks
+	slots slots
+	// copies limits the copies of each golden volume, as slots does the populations of each namespace.
+	copies  slots
 	metrics *metrics
 	// abandoned has the UIDs of the PVC's that were deleted before they had a volume, which may yet come.
 	abandoned *utilcache.Expiring
@@ -90,6 +101,7 @@ func New(config Config, world World) *Engine {
 	e := &Engine{config: config, world: world, abandoned: utilcache.NewExpiringWithClock(world.Clock)}
 	e.runner = cleanup.Runner{Client: world.Dynamic, Policy: config.AbortPolicy}
 	e.slots = slots{total: config.MaxConcurrent, perNamespace: config.MaxConcurrentPerNamespace, wake: e.enqueue}
+	e.copies = slots{perNamespace: 1, wake: e.enqueue}
 	e.makeCaches()
 	e.metrics = newMetrics(e)
 	return e

@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/klog/v2"
+
+	"github.com/volprime/volprime/internal/lifecycle"
 )
 
 // TargetVolume is the name under which PVC' is among a worker's or a hook's volumes.
@@ -22,9 +24,8 @@ type Filler struct {
 	Pod                   func(context.Context, Request) (*corev1.Pod, error)
 	MountPath, DevicePath string
 
-	Fill         func(context.Context, Request) (Status, error)
-	Cleanup      func(context.Context, Request) error
-	KeyedByClaim bool
+	Fill    func(context.Context, Request) (Status, error)
+	Cleanup func(context.Context, Request) error
 }
 
 // Request is what a filler works from. Package populator documents it.
@@ -34,6 +35,8 @@ type Request struct {
 	StorageClass *storagev1.StorageClass
 	Source       *unstructured.Unstructured
 	SourceGone   bool
+	// Plan is the source as this claim is filled from it. It may be nil.
+	Plan *lifecycle.Source
 
 	Own    func(metav1.Object)
 	Report func(done, total int64)

@@ -57,7 +57,7 @@ func (p *pass) stampJob(job *batchv1.Job, creation lifecycle.Creation, hook stat
 	creation.Stamp.Apply(job, creation.At.Namespace)
 	creation.Stamp.Label(pod)
 	job.Annotations[p.config.Prefix.Hook()], pod.Annotations[p.config.Prefix.Hook()] = hookName(hook), hookName(hook)
-	askToBeLeftAlone(&pod.ObjectMeta)
+	AskToBeLeftAlone(&pod.ObjectMeta)
 }
 
 // jobFromSource builds the Job of one hook at one event, but for its name and labels.
@@ -82,7 +82,7 @@ func (p *pass) jobFromSource(ctx context.Context, source *lifecycle.Source, hook
 			// Ours come first, so that the hook's own can refer to them.
 			containers[i].Env = slices.Concat(env, containers[i].Env)
 			if mountPath != "" {
-				attach(&containers[i], IsBlock(claim), mountPath)
+				attach(&containers[i], lifecycle.IsBlock(claim), mountPath)
 			}
 		}
 	}

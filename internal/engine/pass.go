@@ -77,7 +77,7 @@ func (e *Engine) processNext(ctx context.Context) bool {
 		p.complain(ctx, err)
 		if claim := p.snapshot.Claim; claim != nil && !e.config.Begun(claim) {
 			// Admission may refuse its finalizer for good.
-			e.slots.release(key)
+			e.releaseSlots(key)
 		}
 		e.queue.AddRateLimited(key)
 	}
@@ -141,6 +141,11 @@ func (p *pass) observe() {
 	}
 	s.Started, s.Now = p.began, p.now()
 	s.Crowd, s.Slot, s.NoCondition, s.Memory = p.tasks.crowd(task), p.slots.state(task.key), p.noStatus.active(s.Now), task.memory
+	if s.Source != nil && s.Source.Cache != nil {
+		if made := lifecycle.StateOf(s.Prefix, s.Claim).Work.Copy; made != nil && p.copies.holds(task.key, lifecycle.CopyGroup(made)) {
+			s.CopySlot = p.copies.state(task.key)
+		}
+	}
 	s.Call, s.Progress = task.latest()
 	if task.terminating {
 		s.NamespacePhase = corev1.NamespaceTerminating
@@ -167,7 +172,10 @@ func (p *pass) store(ctx context.Context, decision lifecycle.Decision) error {
 	for _, told := range decision.Events {
 		p.noteEvent(ctx, told, nil)
 	}
-	p.metrics.observe(p.task, p.snapshot, decision)
+	// An inner claim is counted with the user's.
+	if claim := p.snapshot.Claim; claim == nil || len(p.config.PrimeKeys(claim)) == 0 {
+		p.metrics.observe(p.task, p.snapshot, decision)
+	}
 	return nil
 }
 
@@ -200,7 +208,7 @@ func (p *pass) settle(ctx context.Context, decision lifecycle.Decision) {
 	key, claim, logger := p.task.key, p.snapshot.Claim, klog.FromContext(ctx)
 	p.tasks.setRoutine(p.task, !decision.Done && announce.Routine(decision.Status.Reason))
 	if decision.Done || !decision.KeepSlot {
-		p.slots.release(key)
+		p.releaseSlots(key)
 	}
 	if decision.Done {
 		if decision.Write != nil {

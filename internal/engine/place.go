@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/volprime/volprime/internal/engine/view"
+	"github.com/volprime/volprime/internal/lifecycle"
 	"github.com/volprime/volprime/internal/state"
 )
 
@@ -23,13 +24,7 @@ func (p *pass) place(spec *corev1.PodSpec, consumers []corev1.Pod) {
 	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: TargetVolume, VolumeSource: corev1.VolumeSource{
 		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: view.Own(&p.snapshot).PrimeKey().Name},
 	}})
-	for i := range consumers {
-		for _, toleration := range consumers[i].Spec.Tolerations {
-			if !slices.ContainsFunc(spec.Tolerations, func(own corev1.Toleration) bool { return own.MatchToleration(&toleration) }) {
-				spec.Tolerations = append(spec.Tolerations, toleration)
-			}
-		}
-	}
+	tolerateAs(spec, consumers)
 	// A placeholder prefers the consumer's node, which may be allowed after all.
 	host := cmp.Or(view.SelectedNode(&p.snapshot), p.snapshot.Claim.Annotations[state.SelectedNode])
 	if host == "" {
@@ -46,6 +41,16 @@ func (p *pass) place(spec *corev1.PodSpec, consumers []corev1.Pod) {
 	*preferred = append(*preferred, corev1.PreferredSchedulingTerm{Weight: 100, Preference: corev1.NodeSelectorTerm{
 		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{host}}},
 	}})
+}
+
+func tolerateAs(spec *corev1.PodSpec, pods []corev1.Pod) {
+	for i := range pods {
+		for _, toleration := range pods[i].Spec.Tolerations {
+			if !slices.ContainsFunc(spec.Tolerations, func(own corev1.Toleration) bool { return own.MatchToleration(&toleration) }) {
+				spec.Tolerations = append(spec.Tolerations, toleration)
+			}
+		}
+	}
 }
 
 func nodeAffinity(spec *corev1.PodSpec) *corev1.NodeAffinity {
@@ -66,8 +71,8 @@ func follow(spec, consumer *corev1.PodSpec) {
 
 // consumers returns the pods that wait for the claim, unless they can make no difference to where ours go.
 func (p *pass) consumers(ctx context.Context) []corev1.Pod {
-	claim := p.snapshot.Claim
-	if claim.Annotations[state.SelectedNode] == "" {
+	claim := p.userClaim(p.snapshot.Claim)
+	if p.snapshot.Claim.Annotations[state.SelectedNode] == "" {
 		return nil
 	}
 	if node := p.Node(view.SelectedNode(&p.snapshot)); node != nil && len(node.Spec.Taints) == 0 {
@@ -79,10 +84,5 @@ func (p *pass) consumers(ctx context.Context) []corev1.Pod {
 		klog.FromContext(ctx).V(2).Info("Going on without the consumer's tolerations", "cause", err.Error())
 		return nil
 	}
-	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
-		return !slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
-			return volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ClaimName == claim.Name ||
-				volume.Ephemeral != nil && pod.Name+"-"+volume.Name == claim.Name
-		})
-	})
+	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return lifecycle.VolumeFor(&pod, claim.Name) == nil })
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"slices"
 
@@ -28,12 +29,16 @@ func (p *pass) fillerPod(ctx context.Context, creation lifecycle.Creation, consu
 		}
 		pod = made.DeepCopy()
 	}
-	pod.ObjectMeta = metav1.ObjectMeta{Name: creation.At.Name, Labels: pod.Labels, Annotations: pod.Annotations}
-	creation.Stamp.Apply(pod, creation.At.Namespace)
-	askToBeLeftAlone(&pod.ObjectMeta)
-	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
+	makeTemporary(pod, creation)
 	p.place(&pod.Spec, consumers)
 	return pod, nil
+}
+
+func makeTemporary(pod *corev1.Pod, creation lifecycle.Creation) {
+	pod.ObjectMeta = metav1.ObjectMeta{Name: creation.At.Name, Labels: pod.Labels, Annotations: pod.Annotations}
+	creation.Stamp.Apply(pod, creation.At.Namespace)
+	AskToBeLeftAlone(&pod.ObjectMeta)
+	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
 }
 
 func (p *pass) workerPod(ctx context.Context, action lifecycle.CreateWorker) (*corev1.Pod, error) {
@@ -45,7 +50,10 @@ func (p *pass) workerPod(ctx context.Context, action lifecycle.CreateWorker) (*c
 	if delete(pod.Annotations, p.config.Prefix.Content()); action.Content != "" {
 		pod.Annotations[p.config.Prefix.Content()] = action.Content
 	}
-	block, path := IsBlock(p.snapshot.Claim), p.config.Filler.MountPath
+	if len(action.Source.Senders) > 0 {
+		pod.Annotations[p.config.Prefix.CopyKey()] = rand.Text() + rand.Text()
+	}
+	block, path := lifecycle.IsBlock(p.snapshot.Claim), p.config.Filler.MountPath
 	if block {
 		path = p.config.Filler.DevicePath
 	}
@@ -107,9 +115,9 @@ func attach(container *corev1.Container, block bool, path string) {
 	}
 }
 
-// askToBeLeftAlone keeps out sidecars, which would keep the pod from ever ending,
+// AskToBeLeftAlone keeps out sidecars, which would keep the pod from ever ending,
 // and autoscalers, which would evict it midway. What the pod says itself stands.
-func askToBeLeftAlone(meta *metav1.ObjectMeta) {
+func AskToBeLeftAlone(meta *metav1.ObjectMeta) {
 	for _, wish := range []struct {
 		in         map[string]string
 		key, value string
@@ -125,9 +133,4 @@ func askToBeLeftAlone(meta *metav1.ObjectMeta) {
 			wish.in[wish.key] = wish.value
 		}
 	}
-}
-
-// IsBlock reports a claim for a raw block device.
-func IsBlock(claim *corev1.PersistentVolumeClaim) bool {
-	return ptr.Deref(claim.Spec.VolumeMode, "") == corev1.PersistentVolumeBlock
 }

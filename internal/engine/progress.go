@@ -71,7 +71,7 @@ func (p *pass) followLog(ctx context.Context) {
 	if worker == nil || p.noLogs.active(p.now()) {
 		return
 	}
-	e, task := p.Engine, p.task
+	e, task, upload := p.Engine, p.task, p.snapshot.Source != nil && p.snapshot.Source.Upload
 	task.mu.Lock()
 	if task.progress.nextRead.IsZero() {
 		task.progress.nextRead = started.Add(sampleInterval / 2)
@@ -113,6 +113,9 @@ func (p *pass) followLog(ctx context.Context) {
 			task.progress.done, task.progress.sampled = latest.Done, e.now()
 		case found:
 			task.progress.sample(latest.Done, latest.Total, e.now())
+		case upload:
+			// The worker waits for the data, again or still.
+			task.progress.text, task.progress.sampled = "", time.Time{}
 		case e.now().Sub(started) > silentInterval:
 			task.progress.nextRead = e.now().Add(silentInterval)
 		}

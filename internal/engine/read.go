@@ -144,8 +144,11 @@ func (p *pass) claimName() (namespace, name string) {
 	if strings.ContainsAny(name, "/%") || strings.HasPrefix(name, ".") {
 		name = ""
 	}
-	if !p.config.FixedNamespace {
+	if !p.config.FixedNamespace && p.task.key.Namespace != p.config.Catalog {
 		namespace = p.task.key.Namespace
+	}
+	if namespace == "" {
+		name = ""
 	}
 	return namespace, name
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -25,6 +26,8 @@ type slots struct {
 	// lines holds the queued claims of each namespace, and turns those namespaces in order.
 	lines map[string][]view.Key
 	turns []string
+	// limits replaces perNamespace for the namespaces that hold or await a slot.
+	limits map[string]int
 }
 
 func (s *slots) limited() bool { return s.total > 0 || s.perNamespace > 0 }
@@ -48,24 +51,44 @@ func (s *slots) state(key view.Key) lifecycle.Slot {
 	}
 }
 
+// takeWithin is take, in a namespace that has a limit of its own.
+func (s *slots) takeWithin(key view.Key, namespace string, limit int, regardless bool) {
+	s.change(func() []view.Key {
+		if s.limits == nil {
+			s.limits = map[string]int{}
+		}
+		s.limits[namespace] = limit
+		return s.admit(key, namespace, regardless)
+	})
+}
+
+// holds reports whether a claim has a slot, or a place in the queue, in a namespace.
+func (s *slots) holds(key view.Key, namespace string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.held[key] == namespace || s.queued[key] == namespace
+}
+
 // take gives a claim a slot if there is room, or regardless, and else queues it.
 func (s *slots) take(key view.Key, namespace string, regardless bool) {
-	s.change(func() []view.Key {
-		if s.held == nil {
-			s.held, s.queued, s.inNamespace, s.lines = map[view.Key]string{}, map[view.Key]string{}, map[string]int{}, map[string][]view.Key{}
-		}
-		if regardless || !s.full() && s.roomIn(namespace) {
-			s.grant(key, namespace)
-			return nil
-		}
-		s.queued[key] = namespace
-		if s.lines[namespace] = append(s.lines[namespace], key); len(s.lines[namespace]) > 1 {
-			return nil
-		}
-		s.turns = append(s.turns, namespace)
-		// A holder whose worker cannot start may now have to give way.
-		return slices.Collect(maps.Keys(s.held))
-	})
+	s.change(func() []view.Key { return s.admit(key, namespace, regardless) })
+}
+
+func (s *slots) admit(key view.Key, namespace string, regardless bool) []view.Key {
+	if s.held == nil {
+		s.held, s.queued, s.inNamespace, s.lines = map[view.Key]string{}, map[view.Key]string{}, map[string]int{}, map[string][]view.Key{}
+	}
+	if regardless || !s.full() && s.roomIn(namespace) {
+		s.grant(key, namespace)
+		return nil
+	}
+	s.queued[key] = namespace
+	if s.lines[namespace] = append(s.lines[namespace], key); len(s.lines[namespace]) > 1 {
+		return nil
+	}
+	s.turns = append(s.turns, namespace)
+	// A holder whose worker cannot start may now have to give way.
+	return slices.Collect(maps.Keys(s.held))
 }
 
 // release frees a claim's slot, or its place in the queue.
@@ -87,6 +110,9 @@ func (s *slots) release(key view.Key) {
 			s.grant(first, next)
 			s.goLast(next)
 			granted = append(granted, first)
+		}
+		if s.inNamespace[namespace] == 0 {
+			delete(s.limits, namespace)
 		}
 		return granted
 	})
@@ -110,8 +136,11 @@ func (s *slots) nextTurn() (namespace string, ok bool) {
 	if s.full() || len(s.turns) == 0 {
 		return "", false
 	}
-	namespace = slices.MinFunc(s.turns, func(a, b string) int { return s.inNamespace[a] - s.inNamespace[b] })
-	return namespace, s.roomIn(namespace)
+	open := slices.DeleteFunc(slices.Clone(s.turns), func(namespace string) bool { return !s.roomIn(namespace) })
+	if len(open) == 0 {
+		return "", false
+	}
+	return slices.MinFunc(open, func(a, b string) int { return s.inNamespace[a] - s.inNamespace[b] }), true
 }
 
 func (s *slots) goLast(namespace string) {
@@ -135,12 +164,18 @@ func (s *slots) leaveLine(key view.Key) {
 func (s *slots) full() bool { return s.total > 0 && len(s.held) >= s.total }
 
 func (s *slots) roomIn(namespace string) bool {
-	return s.perNamespace == 0 || s.inNamespace[namespace] < s.perNamespace
+	return s.perNamespace == 0 || s.inNamespace[namespace] < cmp.Or(s.limits[namespace], s.perNamespace)
 }
 
 func (s *slots) grant(key view.Key, namespace string) {
 	s.held[key] = namespace
 	s.inNamespace[namespace]++
+}
+
+// releaseSlots frees both of a claim's slots.
+func (e *Engine) releaseSlots(key view.Key) {
+	e.slots.release(key)
+	e.copies.release(key)
 }
 
 // restoreSlots gives back their slots to the populations that may have had one
@@ -149,16 +184,21 @@ func (e *Engine) restoreSlots() {
 	var begun []*corev1.PersistentVolumeClaim
 	for _, claim := range e.claims.List() {
 		stored, phase := lifecycle.StateOf(e.config.Prefix, claim), lifecycle.PhaseOf(e.config.Prefix, claim)
+		key, made := e.config.ClaimKey(claim), stored.Work.Copy
+		if made != nil && stored.Pins(made.Golden) && e.claims.Get(key.Namespace, e.config.PrimePrefix+string(key.UID)) != nil {
+			// The next claim that asks brings the limit.
+			e.copies.takeWithin(key, lifecycle.CopyGroup(made), 1, true)
+		}
 		switch {
-		case stored.Version == 0 || stored.Owner != e.config.Owner || stored.GaveUp:
+		case stored.Version == 0 || stored.Owner != e.config.Owner || stored.GaveUp || key.Namespace == e.config.Catalog && claim.Namespace != key.Namespace:
 		case stored.Work.Attempt != nil || phase == lifecycle.Prepare || phase == lifecycle.Approve:
-			e.slots.take(e.config.KeyOf(claim.Namespace, claim.UID), claim.Namespace, true)
+			e.slots.take(key, e.userClaim(claim).Namespace, true)
 		case phase == lifecycle.Provision || phase == lifecycle.Fill:
 			begun = append(begun, claim)
 		}
 	}
 	// These go ahead of claims that have not begun, but within the limits.
 	for _, claim := range begun {
-		e.slots.take(e.config.KeyOf(claim.Namespace, claim.UID), claim.Namespace, false)
+		e.slots.take(e.config.ClaimKey(claim), e.userClaim(claim).Namespace, false)
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/volprime/volprime/internal/lifecycle"
 	"github.com/volprime/volprime/internal/lifecycle/announce"
+	"github.com/volprime/volprime/internal/mirror"
 	"github.com/volprime/volprime/internal/state"
 )
 
@@ -18,6 +19,9 @@ var referenceGrants = schema.GroupVersionResource{Group: "gateway.networking.k8s
 
 // sourceOf returns the source that a claim names, or why it cannot be used.
 func (p *pass) sourceOf(claim *corev1.PersistentVolumeClaim) (*lifecycle.Source, announce.Status) {
+	if p.config.NamesEntry(claim) {
+		return p.entryOf(claim)
+	}
 	namespace, name := lifecycle.SourceNamespace(claim), claim.Spec.DataSourceRef.Name
 	what := fmt.Sprintf("%s %s/%s", p.config.Kind.Kind, namespace, name)
 	// The grant comes first, so that nobody learns what exists in another namespace.
@@ -26,10 +30,15 @@ func (p *pass) sourceOf(claim *corev1.PersistentVolumeClaim) (*lifecycle.Source,
 			return nil, announce.Status{Reason: state.SourceNotPermitted, Message: what + " is in another namespace" + refusal}
 		}
 	}
-	object, task := p.sources.Get(namespace, name), p.task
+	return p.planned(claim, p.sources, namespace, name, what)
+}
+
+// planned returns the plan of a source in a cache. what names the source for people.
+func (p *pass) planned(claim *corev1.PersistentVolumeClaim, sources *mirror.Mirror[*unstructured.Unstructured, string], namespace, name, what string) (*lifecycle.Source, announce.Status) {
+	object, task := sources.Get(namespace, name), p.task
 	if object == nil {
 		message := what + " was not found; waiting for it to be created"
-		if !p.sources.Available() {
+		if !sources.Available() {
 			message += ", but first its CustomResourceDefinition must be installed"
 		}
 		return nil, announce.Status{Reason: state.SourceNotFound, Message: message}
@@ -72,7 +81,12 @@ func (p *pass) refusal(claim *corev1.PersistentVolumeClaim, namespace, name stri
 	if slices.ContainsFunc(p.grants.ByKey(namespace), func(grant *unstructured.Unstructured) bool { return grants(grant, claim.Namespace, source, name) }) {
 		return ""
 	}
-	return fmt.Sprintf("; waiting for a ReferenceGrant in %s from PersistentVolumeClaim in %s to %s.%s", namespace, claim.Namespace, source.Kind, source.Group)
+	wait := fmt.Sprintf("; waiting for a ReferenceGrant in %s from PersistentVolumeClaim in %s to %s.%s", namespace, claim.Namespace, source.Kind, source.Group)
+	if p.config.Catalog == "" {
+		return wait
+	}
+	// Whether this source is such a one would tell a stranger that it exists.
+	return ". No grant opens a source that has a Secret, hooks, pod settings or a cache: share that as a " + state.CatalogKind + ". Otherwise" + wait[1:]
 }
 
 // grantSide is an entry of a ReferenceGrant's from or to. The Gateway API's own

@@ -36,13 +36,17 @@ func (e *Engine) fillCaches(ctx context.Context) bool {
 		}
 		return true
 	}
-	e.awaitGrants = sync.OnceFunc(func() {
-		select {
-		case <-start(e.grants, mirror.From(e.world.Dynamic.Resource(referenceGrants), mirror.Source{Name: "referencegrants"})).Synced():
-		case <-e.world.Clock.After(e.config.Timeout): // No cleanup may depend on them.
-		case <-ctx.Done():
-		}
-	})
+	onDemand := func(m runner, source mirror.Source) func() {
+		return sync.OnceFunc(func() {
+			select {
+			case <-start(m, source).Synced():
+			case <-e.world.Clock.After(e.config.Timeout): // No cleanup may depend on them.
+			case <-ctx.Done():
+			}
+		})
+	}
+	e.awaitGrants = onDemand(e.grants, mirror.From(e.world.Dynamic.Resource(referenceGrants), mirror.Source{Name: "referencegrants"}))
+	e.awaitNamespaces = onDemand(e.namespaces, mirror.From(e.world.Client.CoreV1().Namespaces(), mirror.Source{Name: "namespaces"}))
 
 	core, namespace, label := e.world.Client.CoreV1(), e.config.Namespace, e.config.Prefix.ClaimUID()
 	podLabel := label
@@ -60,6 +64,7 @@ func (e *Engine) fillCaches(ctx context.Context) bool {
 			start(e.templates, mirror.From(core.PodTemplates(namespace), mirror.Source{Name: "podtemplates", LabelSelector: label, Optional: true})),
 			start(e.nodes, mirror.From(core.Nodes(), mirror.Source{Name: "nodes", Optional: true})),
 		) &&
+		(e.config.Catalog == "" || synced(start(e.entries, mirror.From(e.world.Dynamic.Resource(e.config.Entries), mirror.Source{Name: e.config.Entries.Resource, Optional: true})))) &&
 		// Warnings only add words to a wait, so nothing waits for them.
 		start(e.warnings, mirror.From(core.Events(namespace), mirror.Source{Name: "events", FieldSelector: "type=Warning", Optional: true})) != nil
 }
@@ -134,7 +139,7 @@ func (e *Engine) enqueueAll() {
 func (e *Engine) claimChanged(before, after *corev1.PersistentVolumeClaim) {
 	wake(e, e.config.ClaimKeys)(before, after)
 	if before != nil && (after == nil || after.UID != before.UID) {
-		e.forgetRelated(e.config.KeyOf(before.Namespace, before.UID))
+		e.forgetRelated(e.config.ClaimKey(before))
 	}
 }
 
@@ -147,7 +152,7 @@ func (e *Engine) forgetRelated(key view.Key) {
 func (e *Engine) sourceChanged(before, after *unstructured.Unstructured) {
 	source := cmp.Or(after, before)
 	for _, claim := range e.claims.ByKey(claimIndex{source: types.NamespacedName{Namespace: source.GetNamespace(), Name: source.GetName()}}) {
-		e.enqueue(e.config.KeyOf(claim.Namespace, claim.UID))
+		e.enqueue(e.config.ClaimKey(claim))
 	}
 }
 

@@ -17,14 +17,14 @@ func abort(p population) outcome {
 		return settleHandedOver(p)
 	case !p.ending.begun || p.home != onClaim:
 		// Gates and hooks belong to a population that the claim still records.
-		return p.run(during(stopping, stopWork), during(releasing, removeHooks, settleHandedOver, deletePrime, awaitVolumes))
+		return p.run(during(stopping, stopWork), during(releasing, removeHooks, settleHandedOver, deleteClaims, awaitVolumes))
 	}
 	return p.run(
 		gate(state.PreStop),        // 8.1
 		during(stopping, stopWork), // 8.2
 		abortHooks(state.PreAbort), // 8.3
 		gate(state.PreRelease),     // 8.3
-		during(releasing, removePreAbortJobs, settleHandedOver, deletePrime, awaitVolumes), // 8.4
+		during(releasing, removePreAbortJobs, settleHandedOver, deleteClaims, awaitVolumes), // 8.4
 		abortHooks(state.PostAbort), // 8.5
 		during(releasing, removeHooks),
 	)

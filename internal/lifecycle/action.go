@@ -33,6 +33,8 @@ type Verb string
 const (
 	verbReadClaim      Verb = "read the claim"
 	verbTakeSlot       Verb = "take a slot"
+	verbTakeCopySlot   Verb = "take a turn to copy"
+	verbReadInput      Verb = "read the users of"
 	verbCheckNamespace Verb = "check the namespace"
 	verbCreate         Verb = "create"
 	verbDisown         Verb = "remove the owner reference of"
@@ -51,6 +53,8 @@ func (k ActionKey) String() string {
 	switch {
 	case k.Object.Name == "":
 		return string(k.Verb)
+	case k.Verb == verbReadInput:
+		return string(k.Verb) + " claim " + k.Object.Name
 	case known:
 		return string(k.Verb) + " " + noun + " " + k.Object.Name
 	default:
@@ -81,6 +85,15 @@ type ReadClaim struct{}
 // TakeSlot asks for room under the limits on concurrent populations.
 type TakeSlot struct{}
 
+// TakeCopySlot asks for room among the copies of one golden volume. The slot is given up with the other.
+type TakeCopySlot struct {
+	Group string
+	Limit int
+}
+
+// ReadInput reads a claim that an item copies, and the pods that use it.
+type ReadInput struct{ At cleanup.Key }
+
 // CheckNamespace finds out whether the namespace of the temporaries is terminating.
 type CheckNamespace struct{}
 
@@ -93,7 +106,7 @@ type Creation struct {
 	Stamp owned.Stamp
 }
 
-// CreatePrime creates PVC'.
+// CreatePrime creates PVC', or a stage.
 type CreatePrime struct {
 	Creation
 	Prime *corev1.PersistentVolumeClaim
@@ -114,6 +127,14 @@ type CreateWorker struct {
 	// Content is what the pod says that it writes, if it alone can vouch for the volume.
 	Content string
 	Source  *Source
+}
+
+// CreateSender creates a pod that sends a claim's data to Worker.
+type CreateSender struct {
+	Creation
+	Source *Source
+	Sender Sender
+	Worker *corev1.Pod
 }
 
 // ParkHook creates the PodTemplate in which a hook waits for its turn.
@@ -152,6 +173,8 @@ type PatchVolume struct {
 	Before, After *corev1.PersistentVolume
 	// Bytes is how much the fill wrote, for a handover.
 	Bytes int64
+	// Copy says how the volume was made from a golden one, for a handover.
+	Copy *state.Copy
 	// Event, if set, is sent on the volume and the claim once the change is made.
 	Event *announce.Event
 }
@@ -188,6 +211,8 @@ type CancelCall struct{}
 
 func (ReadClaim) Key() ActionKey      { return ActionKey{Verb: verbReadClaim} }
 func (TakeSlot) Key() ActionKey       { return ActionKey{Verb: verbTakeSlot} }
+func (TakeCopySlot) Key() ActionKey   { return ActionKey{Verb: verbTakeCopySlot} }
+func (a ReadInput) Key() ActionKey    { return ActionKey{verbReadInput, a.At} }
 func (CheckNamespace) Key() ActionKey { return ActionKey{Verb: verbCheckNamespace} }
 func (a Cleanup) Key() ActionKey      { return ActionKey{Verb(a.Verb), a.Action.Key} }
 func (a Creation) Key() ActionKey     { return ActionKey{verbCreate, a.At} }
@@ -202,6 +227,8 @@ func (CancelCall) Key() ActionKey  { return ActionKey{Verb: verbCancelCall} }
 
 func (ReadClaim) Needs() Need      { return OnlyLooks }
 func (TakeSlot) Needs() Need       { return OnlyLooks }
+func (TakeCopySlot) Needs() Need   { return OnlyLooks }
+func (ReadInput) Needs() Need      { return OnlyLooks }
 func (CheckNamespace) Needs() Need { return NoClaim }
 func (Creation) Needs() Need       { return LiveClaim }
 func (Disown) Needs() Need         { return CachedClaim }

@@ -30,7 +30,8 @@ func admit(p population) outcome {
 		return p.pass()
 	}
 	// Of the waits for a source and for a consumer, the first does not end by itself.
-	return p.run(awaitBackoff, awaitClass, awaitSource, awaitConsumer, awaitMigration, awaitFreeName, awaitSlot, awaitBinder)
+	return p.run(awaitBackoff, awaitClass, awaitSource, awaitConsumer, awaitMigration, awaitFreeName,
+		awaitStage, awaitGolden, awaitInputs, awaitSlot, awaitBinder)
 }
 
 // awaitClass passes if the claim has a StorageClass that it can be populated in.
@@ -76,8 +77,12 @@ func (p population) checkClass(class *storagev1.StorageClass) outcome {
 			return p.refuse("parameter %s of StorageClass %s names a Secret after ${pvc.name}, which would be the temporary claim's name; use a class without that template", key, class.Name)
 		}
 	}
+	if parameter := drivers.DependsOnTenant(class); p.Method == ByCatalog && parameter != "" {
+		return p.refuse("parameter %s of StorageClass %s depends on the claim's namespace, labels or annotations, so a volume from the catalog would get the catalog's "+
+			"keys or folder; use another class, or a VolumeSource in this namespace", parameter, class.Name)
+	}
 	// No CSI driver's name has a slash.
-	if source := p.primeDataSource(); source != nil && strings.Contains(class.Provisioner, "/") {
+	if source := p.primeDataSource(); p.Method != ByCatalog && p.state.Work.Copy == nil && source != nil && strings.Contains(class.Provisioner, "/") {
 		return p.refuse("StorageClass %s is not one of a CSI driver, so it cannot make a volume from %s %s, and would make an empty one; use a CSI class",
 			class.Name, source.Kind, source.Name)
 	}
@@ -98,7 +103,7 @@ func (s *Snapshot) selectsNothing(selector *metav1.LabelSelector) bool {
 func (p population) refuse(format string, args ...string) outcome {
 	status := announce.Statusf(state.UnsupportedClass, format, args...)
 	if p.hasState() {
-		out := p.run(removeHooks, deletePrime, awaitVolumes)
+		out := p.run(removeHooks, deleteClaims, awaitVolumes)
 		if out.kind != passed {
 			return out.during(status)
 		}
@@ -156,7 +161,10 @@ func awaitBinder(p population) outcome {
 }
 
 // FillsImmediately reports a claim that asks to be filled before it has a consumer.
-func (s *Snapshot) FillsImmediately() bool { return s.annotation(s.Prefix.FillImmediately()) == "true" }
+// An upload does not wait for one either.
+func (s *Snapshot) FillsImmediately() bool {
+	return s.annotation(s.Prefix.FillImmediately()) == "true" || s.uploads()
+}
 
 func waitsForConsumer(class *storagev1.StorageClass) bool {
 	return class != nil && ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer

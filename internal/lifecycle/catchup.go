@@ -14,7 +14,7 @@ import (
 // catchUp is phase 0. It answers whatever has happened since the last decision
 // that the later phases do not expect. It passes if there is no PVC', or one that they can go on with.
 func catchUp(p population) outcome {
-	return p.run(recoverState, tendVolumes, awaitHandedOver, answerUser, discard, checkPrime, checkWriters, disownTemporaries)
+	return p.run(recoverState, tendVolumes, awaitHandedOver, answerUser, discard, checkEntry, checkStage, checkGolden, checkPrime, checkWriters, disownTemporaries)
 }
 
 // recoverState gives a state to a claim that has none we can use, but has our
@@ -61,7 +61,7 @@ func (p population) keepIfVouchedFor(prime *corev1.PersistentVolumeClaim) outcom
 	switch {
 	case prime.Spec.VolumeName == "" && !p.Live[p.own().PrimeKey()]:
 		return p.read(p.own().PrimeKey())
-	case prime.Spec.VolumeName == "", p.Method == ByProvisioner:
+	case prime.Spec.VolumeName == "", p.Method == ByProvisioner, p.Method == ByCatalog:
 		// Nothing of ours has written to it.
 	case p.Method.Calls() && content != "":
 		// The function is called again, and says whether it is done.
@@ -132,6 +132,12 @@ func (p population) alteration(prime *corev1.PersistentVolumeClaim) string {
 	class := p.PrimeClass()
 	switch {
 	case p.MutatesPrime && p.Method != ByProvisioner:
+		return ""
+	case p.Method == ByCatalog:
+		// Its class is the claim's own, and it may outlast the entry.
+		if ref := p.Claim.Spec.DataSourceRef; !sameDataSource(prime, ref) {
+			return "another data source"
+		}
 		return ""
 	case class != nil && ptr.Deref(ClassName(prime), "") != class.Name:
 		return "another StorageClass"

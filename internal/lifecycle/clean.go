@@ -178,7 +178,11 @@ func (s *Snapshot) blocker(object metav1.Object) (blocker string, overdueAt time
 			blocker = fmt.Sprintf("its grace period is over, but node %s has not said that it stopped; check that node", node)
 		}
 	case *corev1.PersistentVolumeClaim:
-		if overdueAt = deleted.Add(s.Crowd.Stretch(overdueAfter)); !s.Now.Before(overdueAt) {
+		if s.isInner(object) && slices.Contains(object.Finalizers, s.Prefix.Finalizer()) {
+			if status := s.innerStatus(object); status.Reason == state.CleanupBlocked {
+				blocker = status.Message
+			}
+		} else if overdueAt = deleted.Add(s.Crowd.Stretch(overdueAfter)); !s.Now.Before(overdueAt) {
 			blocker = "it is held by the finalizer " + ClaimProtection + " while any pod, even a finished one, names it; delete such pods"
 		}
 	}

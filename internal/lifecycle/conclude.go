@@ -131,6 +131,9 @@ func (p population) updatedClaim(conditions []corev1.PersistentVolumeClaimCondit
 	if p.revision != "" {
 		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, p.Prefix.PopulatedRevision(), p.revision)
 	}
+	if p.madeFor != "" {
+		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, p.Prefix.Node(), p.madeFor)
+	}
 	if p.unselect {
 		delete(claim.Annotations, state.SelectedNode)
 	}

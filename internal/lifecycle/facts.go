@@ -57,9 +57,9 @@ func (p population) workers() []*corev1.Pod {
 	return p.own().Workers()
 }
 
-// barePods returns our workers and the placeholder: the pods that have no Job.
+// barePods returns our workers, their senders and the placeholder: the pods that have no Job.
 func (p population) barePods() []*corev1.Pod {
-	pods := p.workers()
+	pods := slices.Concat(p.workers(), p.own().Senders())
 	if placeholder := p.own().Pod(p.own().PlaceholderKey()); placeholder != nil {
 		pods = append(pods, placeholder)
 	}
@@ -68,7 +68,7 @@ func (p population) barePods() []*corev1.Pod {
 
 func (p population) hasTemporaries() bool {
 	own := p.own()
-	return own.Prime() != nil || len(p.barePods())+len(own.HookPods())+len(own.HookJobs())+len(own.HookTemplates()) > 0
+	return own.Prime() != nil || own.Stage() != nil || len(p.barePods())+len(own.HookPods())+len(own.HookJobs())+len(own.HookTemplates()) > 0
 }
 
 // pending reports a claim that Kubernetes has not finished binding.

@@ -10,11 +10,17 @@ import (
 )
 
 // fill is phase 4. It runs attempts, and passes once one has succeeded on this PVC'.
-func fill(p population) outcome {
+func fill(p population) outcome { return p.run(dropSenders, runAttempts) }
+
+func runAttempts(p population) outcome {
 	switch work := p.state.Work; {
 	case work.Filled != nil:
 		return p.pass()
-	case p.Method == ByProvisioner:
+	case p.Method == ByCatalog:
+		return p.succeed(p.innerResult(p.own().Prime()))
+	case work.Staged:
+		return p.succeed(p.innerResult(p.own().Stage()))
+	case p.provided():
 		return p.succeed(state.Result{})
 	case work.Attempt == nil:
 		return nextAttempt(p)
@@ -26,7 +32,7 @@ func fill(p population) outcome {
 }
 
 func nextAttempt(p population) outcome {
-	return p.run(awaitLastAttempt, awaitBackoff, awaitSameSource, awaitSlot, removeLastWorker, startAttempt).during(p.retrying())
+	return p.run(awaitLastAttempt, awaitBackoff, awaitSameSource, dropSenders, awaitInputs, awaitSlot, removeLastWorker, startAttempt).during(p.retrying())
 }
 
 // awaitLastAttempt passes once the previous attempt can write no more.
@@ -62,12 +68,13 @@ func startAttempt(p population) outcome {
 	}
 	p.state.Attempts++
 	p.state.Spec, p.state.Work.Objects, p.state.Work.Attempt = p.Source.Spec, objects, newAttempt(p.Source, p.Now)
+	p.state.Work.Senders = len(p.Source.Senders)
 	if p.Method.Calls() {
 		p.state.SourceVersion = p.Source.Version
 		return p.callFill(p.Source)
 	}
 	worker := CreateWorker{Creation: p.creation(p.workerKey()), Prime: p.state.Work.Prime, Started: p.Now, Source: p.Source}
-	if !hasHooksAt(p.state.Work.Hooks, state.PrePopulate, state.PostPopulate) {
+	if !hasHooksAt(p.state.Work.Hooks, state.PrePopulate, state.PostPopulate) && p.Source.Copy == nil && len(p.Source.Senders) == 0 {
 		worker.Content = p.state.Work.Content
 	}
 	return p.do(worker).during(p.filling("")).using(slotKept)
@@ -83,8 +90,17 @@ func newAttempt(source *Source, started time.Time) *state.Attempt {
 
 func (p population) filling(progress string) announce.Status {
 	message := "filling volume " + p.state.Work.Volume
+	switch made := p.state.Work.Copy; {
+	case p.madeByDriver():
+		message = "checking volume " + p.state.Work.Volume + ", a " + noun(made.Way) + " of golden volume " + made.Golden + ","
+	case made != nil:
+		message += " by a copy of golden volume " + made.Golden
+	}
 	if p.Method == ByPod {
 		message += " in pod " + p.workerKey().Name
+	}
+	if p.uploads() && progress == "" {
+		return p.withEarlierCause(announce.Statusf(state.WaitingForUpload, "waiting for the data; send it with: kubectl volprime upload -n %s %s FILE-OR-FOLDER", p.Claim.Namespace, p.Claim.Name))
 	}
 	if progress != "" {
 		message += ": " + progress
@@ -126,6 +142,9 @@ const (
 
 // fail records the end of an attempt, and goes on to the next.
 func (p population) fail(cause string, fault fault) outcome {
+	if p.madeByDriver() && fault != disruption {
+		return p.giveWay("failed its check: " + cause)
+	}
 	limit := p.state.Work.Attempt.Limit
 	p = p.attemptEnded().setBack(cause)
 	p.failedAttempt = p.state.Cause
@@ -150,7 +169,14 @@ func (p population) attemptEnded() population {
 	return p
 }
 
+// succeed records that the volume has its data, once what that was copied from is known to have been right.
 func (p population) succeed(result state.Result) outcome {
+	if out := p.run(confirmGolden, confirmInputs); out.kind != passed {
+		return out
+	}
+	if made := p.state.Work.Copy; made != nil {
+		result = copyResult(made)
+	}
 	result = result.Bounded()
 	p.state.Work.Attempt, p.state.Work.Filled = nil, &result
 	return p.pass()

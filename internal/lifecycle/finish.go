@@ -14,7 +14,7 @@ func finish(p population) outcome {
 	if p.untouched() {
 		return settleHandedOver(p).during(status)
 	}
-	return p.run(correctSelectedNode, settleHandedOver, barNewWorkers, stopWork, removeHooks, deletePrime, awaitVolumes).during(status)
+	return p.run(correctSelectedNode, settleHandedOver, barNewWorkers, stopWork, removeHooks, deleteClaims, awaitVolumes).during(status)
 }
 
 // correctSelectedNode takes a selected node off the claim unless it is known to

@@ -3,6 +3,8 @@ package lifecycle
 import (
 	"cmp"
 	"slices"
+	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,7 +36,7 @@ func handOver(p population) outcome {
 	case volume.Status.Phase != corev1.VolumeBound:
 		return p.waitQuietly(announce.Briefly, announce.Statusf(state.HandingOver, "waiting for volume %s to be Bound", volume.Name))
 	}
-	patch := PatchVolume{Change: HandOverVolume, Before: volume, After: p.handedOver(volume), Bytes: p.state.Work.Filled.Bytes}
+	patch := PatchVolume{Change: HandOverVolume, Before: volume, After: p.handedOver(volume), Bytes: p.state.Work.Filled.Bytes, Copy: p.state.Work.Copy}
 	if p.successNeedsNoRecord() {
 		p = p.withState(p.stored)
 	}
@@ -45,7 +47,7 @@ func handOver(p population) outcome {
 // is run or told. It is not written to the claim: if the handover fails, the next decision sees it again.
 func (p population) successNeedsNoRecord() bool {
 	justSeen := p.stored != nil && p.stored.Work.Attempt != nil && p.stored.Work.Volume == p.state.Work.Volume
-	return justSeen && !hasHooksAt(p.state.Work.Hooks, state.PostPopulate) && len(p.events) == 0
+	return justSeen && p.state.Work.Senders == 0 && p.state.Work.Copy == nil && !hasHooksAt(p.state.Work.Hooks, state.PostPopulate) && len(p.events) == 0
 }
 
 // handedOver returns the volume as the handover leaves it.
@@ -57,8 +59,11 @@ func (p population) handedOver(volume *corev1.PersistentVolume) *corev1.Persiste
 	}
 	mark := p.own().Mark(volume)
 	// If the policy is no longer the one that we set, an administrator has chosen it.
-	if mark != nil && volume.Spec.PersistentVolumeReclaimPolicy == policySetBy(mark) {
+	if mark != nil && volume.Spec.PersistentVolumeReclaimPolicy == policySetBy(mark) && !p.interim() {
 		after.Spec.PersistentVolumeReclaimPolicy = mark.Policy
+	}
+	if p.interim() && !owned.Deletes(after) {
+		metav1.SetMetaDataLabel(&after.ObjectMeta, p.Prefix.Unfinished(), "true")
 	}
 	delete(after.Annotations, p.Prefix.Mark())
 	if mark != nil && !owned.Deletes(after) {
@@ -66,11 +71,29 @@ func (p population) handedOver(volume *corev1.PersistentVolume) *corev1.Persiste
 		mark.HandedOver = true
 		after.Annotations[p.Prefix.Mark()] = mark.Encode()
 	}
-	metav1.SetMetaDataAnnotation(&after.ObjectMeta, p.Prefix.PopulatedFrom(), SourceNamespace(p.Claim)+"/"+p.sourceName())
-	if p.Method != ByProvisioner {
-		after.Annotations[p.Prefix.PopulatedRevision()] = state.Revision(p.state.Spec, p.state.Work.Filled.Revisions)
+	metav1.SetMetaDataAnnotation(&after.ObjectMeta, p.Prefix.PopulatedFrom(), p.sourceScope()+"/"+p.sourceName())
+	filled := p.state.Work.Filled
+	// From the catalog, the volume already says which revision it has.
+	if p.Method != ByProvisioner && p.Method != ByCatalog {
+		after.Annotations[p.Prefix.PopulatedRevision()] = cmp.Or(filled.Revision, state.Revision(p.state.Spec, filled.Revisions))
+	}
+	if p.interim() && filled.Disk > 0 {
+		after.Annotations[p.Prefix.DiskBytes()] = strconv.FormatInt(filled.Disk, 10)
 	}
 	return after
+}
+
+// interim reports a golden volume or a stage. No user will own its volume, which therefore stays under the policy of an unfinished one.
+func (s *Snapshot) interim() bool {
+	return s.Catalog != "" && (state.ClaimOfStage(s.Claim.Name) != "" || strings.HasPrefix(s.Claim.Name, state.GoldenPrefix))
+}
+
+// sourceScope is the namespace of the claim's source, or its kind if it has none.
+func (s *Snapshot) sourceScope() string {
+	if ref := s.Claim.Spec.DataSourceRef; s.Catalog != "" && ref != nil && ref.Kind == state.CatalogKind {
+		return state.CatalogKind
+	}
+	return SourceNamespace(s.Claim)
 }
 
 // policySetBy returns the reclaim policy that a volume was given along with its mark.

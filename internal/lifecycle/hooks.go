@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -271,6 +272,9 @@ func (p population) hookTrouble(key cleanup.Key) string {
 	}
 	pod := slices.MaxFunc(pods, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	switch stuck := p.stuck(pod); {
+	case pod.Status.Phase == corev1.PodFailed && endOf(pod).status != 0 && p.own().InCatalog():
+		// Tenants read this, and a hook's output may hold what only the catalog should see.
+		return fmt.Sprintf("; pod %s failed with exit status %d, and its log is in namespace %s", pod.Name, endOf(pod).status, pod.Namespace)
 	case pod.Status.Phase == corev1.PodFailed:
 		return "; " + endOf(pod).cause
 	case stuck != "":

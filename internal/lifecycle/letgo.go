@@ -5,12 +5,18 @@ import (
 	"github.com/volprime/volprime/internal/state"
 )
 
+// howSeparator stands, in a claim's last word, before the way in which its volume was made from the cache.
+const howSeparator = ", from its cache, "
+
 // letGo is phase 9. It drops the finalizer and the state, and says the last word.
 func letGo(p population) outcome {
 	status := p.lastWord()
 	if p.ending.filled && p.home == onClaim {
 		// The volume has this too, but most users may not read volumes.
 		p.revision = p.own().Volume(p.Claim.Spec.VolumeName).Annotations[p.Prefix.PopulatedRevision()]
+		if state.ClaimOfStage(p.Claim.Name) != "" {
+			p.madeFor = p.state.Work.Node
+		}
 	}
 	p.state, p.finalizer = state.State{}, false
 	if p.lacksSource() {
@@ -34,7 +40,11 @@ func (p population) lastWord() announce.Status {
 	case p.ending.filled && ran && claim.Spec.DataSourceRef == nil:
 		return announce.Statusf(state.Populated, "volume %s was made empty, for Velero to restore into", claim.Spec.VolumeName)
 	case p.ending.filled && ran:
-		return announce.Statusf(state.Populated, "volume %s was filled from %s %s", claim.Spec.VolumeName, claim.Spec.DataSourceRef.Kind, p.sourceName())
+		status := announce.Statusf(state.Populated, "volume %s was filled from %s %s", claim.Spec.VolumeName, claim.Spec.DataSourceRef.Kind, p.sourceName())
+		if filled := p.state.Work.Filled; filled != nil && filled.How != "" {
+			status.Message += howSeparator + filled.How
+		}
+		return status
 	case p.ending.filled:
 	case claim.DeletionTimestamp != nil && ran:
 		return announce.Status{Reason: state.Aborted, Message: "the claim was deleted before it had its volume; every temporary is gone"}

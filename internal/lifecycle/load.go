@@ -49,12 +49,25 @@ func (p population) withState(from *state.State) population {
 	if from != nil {
 		p.state = *from.Clone()
 	}
+	if work := &p.state.Work; p.Method == ByCatalog {
+		// A tenant's state starts nothing in the catalog namespace, and reads nothing there.
+		work.Hooks, work.Objects, work.Attempt, work.Copy, work.Placeholder = nil, nil, nil, nil, false
+	}
 	return p
 }
 
 // withNewState begins a population.
 func (p population) withNewState() population {
 	p.state = state.State{Version: state.Version, Claim: p.UID, Owner: p.Owner, Retry: p.retryHash(), Delegated: p.Method == ByProvisioner}
+	return p
+}
+
+// begun gives the claim a state and our finalizer, unless it has them.
+func (p population) begun() population {
+	if !p.hasState() {
+		p = p.withNewState()
+	}
+	p.finalizer = true
 	return p
 }
 

@@ -119,7 +119,7 @@ func failureReason(action Action) state.Reason {
 	switch action := action.(type) {
 	case CreatePrime:
 		return state.PrimeRefused
-	case CreateWorker, CreatePlaceholder, ParkHook, CreateHook:
+	case CreateWorker, CreateSender, CreatePlaceholder, ParkHook, CreateHook:
 		return state.WorkerRefused
 	case Cleanup:
 		if action.Verb == cleanup.Delete {

@@ -17,6 +17,7 @@ import (
 // Next decides what a population does now. It changes nothing in the snapshot.
 func Next(snapshot Snapshot) Decision {
 	snapshot.Now = snapshot.Now.UTC().Truncate(time.Millisecond)
+	snapshot.Source = snapshot.ownSource()
 	return conclude(&snapshot, population{Snapshot: &snapshot}.run(load, walk))
 }
 

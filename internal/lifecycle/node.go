@@ -38,7 +38,13 @@ func (p population) placement() placement {
 		name = p.annotation(state.SelectedNode)
 	}
 	node, class := p.node(name), p.PrimeClass()
-	switch {
+	switch stage := p.own().Stage(); {
+	case p.Method == ByCatalog:
+		// PVC' is placed as a claim in its own right.
+		return placement{node: name}
+	case name == "" && stage != nil:
+		// A clone stays in the zone of its original.
+		name = stage.Annotations[p.Prefix.Node()]
 	case p.FillsImmediately() && node != nil && !labels.SelectorFromValidatedSet(p.Source.NodeSelector).Matches(labels.Set(node.Labels)):
 		// Where the volume goes must not depend on whether its consumer came a moment sooner.
 		name = ""
@@ -88,12 +94,12 @@ func checkNode(p population) outcome {
 }
 
 // awaitRoom passes unless a worker has waited too long for room on the host that
-// its volume is tied to. A volume that would be kept is not given up for that.
+// its volume is tied to. A volume that would be kept, or holds an upload, is not given up for that.
 func (p population) awaitRoom(worker *corev1.Pod) outcome {
 	blocker, node := unschedulable(worker), p.own().Prime().Annotations[p.Prefix.Node()]
 	volume := p.own().Volume(p.state.Work.Volume)
 	if blocker == "" || worker.Spec.NodeName != "" || len(worker.Spec.SchedulingGates) > 0 || node == "" ||
-		!p.goesWithNode(volume, node) || !owned.Deletes(volume) {
+		!p.goesWithNode(volume, node) || !owned.Deletes(volume) || p.uploads() && p.state.Work.Written {
 		return p.pass()
 	}
 	due := p.state.Work.Attempt.Started.Add(firstRoomWait)
@@ -110,9 +116,13 @@ func (p population) awaitRoom(worker *corev1.Pod) outcome {
 // goesWithNode reports a volume that lies on one host. That no other node reaches
 // a volume does not show this: its zone may have none until an autoscaler starts one.
 func (s *Snapshot) goesWithNode(volume *corev1.PersistentVolume, node string) bool {
+	return TiedToHost(volume, node) && (!s.SeesNodes || s.Stranded[volume.Name])
+}
+
+// TiedToHost reports a volume whose affinity names single hosts. node is the one that it was made for, if that is known.
+func TiedToHost(volume *corev1.PersistentVolume, node string) bool {
 	terms := affinityTerms(volume)
-	return len(terms) > 0 && (!s.SeesNodes || s.Stranded[volume.Name]) &&
-		!slices.ContainsFunc(terms, func(term corev1.NodeSelectorTerm) bool { return !namesOneHost(term, node) })
+	return len(terms) > 0 && !slices.ContainsFunc(terms, func(term corev1.NodeSelectorTerm) bool { return !namesOneHost(term, node) })
 }
 
 // Each driver has its own topology keys, which are told apart by how they end.

@@ -25,6 +25,10 @@ func (p population) abortHasOrder() bool {
 }
 
 func (p population) stamp() owned.Stamp {
+	if p.Method == ByCatalog {
+		// A tenant's label could select a NetworkPolicy or an identity of the catalog's.
+		return owned.Stamp{Identity: p.Identity, Claim: p.Claim}
+	}
 	return owned.Stamp{Identity: p.Identity, Claim: p.Claim, CopyLabels: p.CopyLabels, Unowned: p.abortHasOrder()}
 }
 
@@ -46,6 +50,9 @@ func disownTemporaries(p population) outcome {
 	}
 	if prime := own.Prime(); prime != nil {
 		disown(owned.Claims, prime)
+	}
+	if stage := own.Stage(); stage != nil {
+		disown(owned.Claims, stage)
 	}
 	for _, pod := range p.barePods() {
 		disown(owned.Pods, pod)

@@ -57,7 +57,7 @@ func phaseOf(prefix state.Prefix, claim *corev1.PersistentVolumeClaim, work stat
 		return Abort
 	case !held:
 		return Admit
-	case work.Discard || work.Volume == "" || work.Content == "":
+	case work.Discard || work.Volume == "" || work.Content == "" && work.Filled == nil:
 		return Provision
 	case hooksLeft(claim, work, state.PrePopulate):
 		return Prepare
@@ -100,6 +100,8 @@ func StoredStatus(prefix state.Prefix, claim *corev1.PersistentVolumeClaim, now 
 		return announce.Status{Reason: state.HookFailed, Message: stored.Cause}
 	case stored.GaveUp:
 		return announce.Status{Reason: state.Failed, Message: stored.Cause}
+	case stored.AwaitsCache:
+		return announce.Status{Reason: state.WaitingForCache}
 	case stored.Work.Discard:
 		return announce.Status{Reason: state.ReplacingVolume, Message: stored.Cause}
 	case stored.Work.Attempt != nil:
@@ -138,6 +140,7 @@ const ClaimProtection = "kubernetes.io/pvc-protection"
 var routineFinalizers = []string{
 	ClaimProtection, "kubernetes.io/pv-protection", "kubernetes.io/pv-controller", "external-provisioner.volume.kubernetes.io/finalizer",
 	metav1.FinalizerDeleteDependents, metav1.FinalizerOrphanDependents, batchv1.JobTrackingFinalizer,
+	"provisioner.storage.kubernetes.io/cloning-protection",
 }
 
 // ForeignFinalizers returns the finalizers of an object that neither we nor Kubernetes will remove.

@@ -59,6 +59,9 @@ type podEnd struct {
 	fault fault
 	// message is the termination message of a success.
 	message string
+	// status is the exit status of a program that failed by itself, and suggested the size that it asked for.
+	status    int32
+	suggested int64
 }
 
 // endOf judges a pod that has ended or is being deleted. Many programs answer
@@ -102,10 +105,21 @@ func endOf(pod *corev1.Pod) podEnd {
 	return end
 }
 
+// PodResult returns the termination message of a pod that has succeeded, or why it has failed. over is false while it may run.
+func PodResult(pod *corev1.Pod) (message, failure string, over bool) {
+	if alive(pod) {
+		return "", "", false
+	}
+	end := endOf(pod)
+	return end.message, end.cause, true
+}
+
 // failedEnd puts the program's own words first, as they are the cause.
 func failedEnd(name string, exit *corev1.ContainerStateTerminated) podEnd {
-	end := podEnd{cause: fmt.Sprintf("%s failed with exit status %d", name, exit.ExitCode)}
-	if said := strings.TrimSpace(report.ParseResult(exit.Message).Message); said != "" {
+	end := podEnd{cause: fmt.Sprintf("%s failed with exit status %d", name, exit.ExitCode), status: exit.ExitCode}
+	result := report.ParseResult(exit.Message)
+	end.suggested = result.Size.Suggested
+	if said := strings.TrimSpace(result.Message); said != "" {
 		end.cause = said + " (" + end.cause + ")"
 	}
 	if exit.ExitCode == report.ExitPermanent {
@@ -127,7 +141,10 @@ func unschedulable(pod *corev1.Pod) string {
 }
 
 // stuck completes "pod NAME ..." with what keeps a pod from starting, if anything does.
-func (s *Snapshot) stuck(pod *corev1.Pod) string {
+func (s *Snapshot) stuck(pod *corev1.Pod) string { return Stuck(pod, s.Warnings[pod.UID]) }
+
+// Stuck completes "pod NAME ..." likewise. warning is the pod's latest Warning Event, if it has one.
+func Stuck(pod *corev1.Pod, warning string) string {
 	if pod.Status.Phase != corev1.PodPending && pod.Status.Phase != "" {
 		return ""
 	}
@@ -142,7 +159,7 @@ func (s *Snapshot) stuck(pod *corev1.Pod) string {
 			return "cannot start: " + words(waiting.Reason, waiting.Message)
 		}
 	}
-	if warning := s.Warnings[pod.UID]; warning != "" {
+	if warning != "" {
 		return "cannot start: " + warning
 	}
 	return ""

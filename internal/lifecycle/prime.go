@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/volprime/volprime/internal/drivers"
@@ -22,8 +23,8 @@ var trackerDomains = []string{
 	"pulumi.com", "werf.io", "spinnaker.io", "open-cluster-management.io", "karmada.io", "projectsveltos.io", "kluctl.io", "velero.io",
 }
 
-// newPrime builds PVC' from a list of fields. It never gets a custom data source,
-// which would be populated in turn, nor a selector.
+// newPrime builds PVC' from a list of fields. Only in the catalog does it get a custom data
+// source, which is populated in turn. It never gets the claim's selector.
 func (p population) newPrime(place placement) *corev1.PersistentVolumeClaim {
 	spec, class := p.Claim.Spec.DeepCopy(), p.PrimeClass()
 	// Many drivers refuse to create an empty volume that is to be read-only.
@@ -44,17 +45,9 @@ func (p population) newPrime(place placement) *corev1.PersistentVolumeClaim {
 			DataSourceRef:             p.primeDataSource().DeepCopy(),
 		},
 	}
-	labels, annotations := drivers.TemplateKeys(class)
-	for key, value := range p.Claim.Labels {
-		// Others select claims by label, so only those that the driver reads are copied.
-		if owned.Matches(labels, key) && !p.OwnKey(key) {
-			prime.Labels[key] = value
-		}
-	}
-	for key, value := range p.Claim.Annotations {
-		if p.copiesAnnotation(key, annotations) {
-			prime.Annotations[key] = value
-		}
+	if p.Method != ByCatalog {
+		// Nothing of a tenant's may steer what is made in the catalog namespace.
+		prime.Labels, prime.Annotations = DriverKeys(&p.Identity, p.Claim, class)
 	}
 	if place.node != "" {
 		prime.Annotations[state.SelectedNode] = place.node
@@ -65,19 +58,40 @@ func (p population) newPrime(place placement) *corev1.PersistentVolumeClaim {
 	if content := vouchedContent(p.Source); p.Method.Calls() && !p.IgnoreEdits && content != "" {
 		prime.Annotations[p.Prefix.Content()] = content
 	}
+	if p.Method == ByCatalog {
+		p.makeInner(prime)
+	}
 	p.stamp().Apply(prime, p.Namespace)
 	return prime
 }
 
+// DriverKeys returns the labels and annotations of a claim that a driver may read, for a claim that stands in for it.
+func DriverKeys(identity *owned.Identity, claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) (labels, annotations map[string]string) {
+	labels, annotations = map[string]string{}, map[string]string{}
+	templatedLabels, templatedAnnotations := drivers.TemplateKeys(class)
+	for key, value := range claim.Labels {
+		// Others select claims by label, so only those that the class names are copied.
+		if owned.Matches(templatedLabels, key) && !identity.OwnKey(key) {
+			labels[key] = value
+		}
+	}
+	for key, value := range claim.Annotations {
+		if copiesAnnotation(identity, key, templatedAnnotations) {
+			annotations[key] = value
+		}
+	}
+	return labels, annotations
+}
+
 // copiesAnnotation reports whether PVC' gets an annotation of the claim. templated
 // are those that the class names, but drivers also read some unannounced.
-func (p population) copiesAnnotation(key string, templated []string) bool {
+func copiesAnnotation(identity *owned.Identity, key string, templated []string) bool {
 	in := func(domains ...string) bool {
 		return slices.ContainsFunc(domains, func(domain string) bool { return owned.InDomain(key, domain) })
 	}
 	domain, _, _ := strings.Cut(key, "/")
 	switch {
-	case p.OwnKey(key) || in(bindingDomains...):
+	case identity.OwnKey(key) || in(bindingDomains...):
 		return false
 	case slices.Contains(templated, key):
 		return true
@@ -85,7 +99,7 @@ func (p population) copiesAnnotation(key string, templated []string) bool {
 		return false
 	default:
 		// In a fixed namespace, an annotation could name a Secret that is not the user's.
-		return !p.FixedNamespace || slices.Contains(templated, drivers.AllKeys)
+		return !identity.FixedNamespace || slices.Contains(templated, drivers.AllKeys)
 	}
 }
 

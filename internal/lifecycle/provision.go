@@ -14,7 +14,7 @@ import (
 // provision is phase 2. It passes once PVC' is Bound to a volume that was made
 // for it, and the state says what is to be written there.
 func provision(p population) outcome {
-	return p.run(createPrime, checkNode, awaitProvisioner, acceptVolume, removePlaceholder, recordPlan).during(p.provisioning())
+	return p.run(createPrime, awaitDriver, checkNode, awaitEntry, awaitProvisioner, acceptVolume, removePlaceholder, recordPlan).during(p.provisioning())
 }
 
 func (p population) provisioning() announce.Status {
@@ -26,11 +26,8 @@ func createPrime(p population) outcome {
 	if p.own().Prime() != nil {
 		return p.pass()
 	}
-	if !p.hasState() {
-		p = p.withNewState()
-	}
+	p = p.begun()
 	place := p.placement()
-	p.finalizer = true
 	p.state.Work.Placeholder = p.state.Work.Placeholder || place.placeholder
 	return p.do(CreatePrime{Creation: p.creation(p.own().PrimeKey()), Prime: p.newPrime(place)}).using(slotKept)
 }
@@ -91,7 +88,9 @@ func acceptVolume(p population) outcome {
 		}
 		return p.loseVolume(fmt.Sprintf("volume %s of temporary claim %s was lost", key.Name, prime.Name))
 	}
-	if misfit := p.misfit(volume); misfit != "" {
+	if misfit := p.misfit(volume); misfit != "" && p.madeByDriver() {
+		return p.giveWay("gave a volume with " + misfit)
+	} else if misfit != "" {
 		cause := fmt.Sprintf("the claim cannot have volume %s, which has %s", volume.Name, misfit)
 		return p.givenUp(cause).replaceVolume(cause)
 	}
@@ -109,7 +108,7 @@ func (p population) misfit(volume *corev1.PersistentVolume) string {
 		return "another volume mode"
 	case ptr.Deref(volume.Spec.VolumeAttributesClassName, "") != ptr.Deref(want.VolumeAttributesClassName, ""):
 		return "another VolumeAttributesClass"
-	case p.primeDataSource() != nil && volume.Spec.CSI == nil:
+	case p.primeDataSource() != nil && p.Method != ByCatalog && volume.Spec.CSI == nil:
 		return "no CSI driver, and so nothing of the claim's data source"
 	default:
 		return ""
@@ -128,7 +127,7 @@ func removePlaceholder(p population) outcome {
 
 // recordPlan fixes what is to be written to this volume, and which hooks run on it.
 func recordPlan(p population) outcome {
-	if p.state.Work.Content != "" {
+	if p.state.Work.Content != "" || p.Method == ByCatalog {
 		return p.pass()
 	}
 	if p.Source == nil {
@@ -139,7 +138,7 @@ func recordPlan(p population) outcome {
 		return p.do(NoteContent{At: p.own().PrimeKey(), UID: prime.UID, Content: vouchedContent(p.Source)}).using(slotKept)
 	}
 	p.state.Spec, p.state.Work.Content, p.state.Work.Hooks = p.Source.Spec, p.Source.Content, p.Source.Hooks
-	p.state.Work.Blank = p.Method == ByPod && len(p.Source.Hooks) == 0 && !owned.Deletes(p.own().Volume(p.state.Work.Volume))
+	p.state.Work.Blank = p.Method == ByPod && len(p.Source.Hooks) == 0 && p.Source.DataSource == nil && !owned.Deletes(p.own().Volume(p.state.Work.Volume))
 	return p.pass()
 }
 

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"time"
 
+	"github.com/volprime/volprime/internal/drivers"
 	"github.com/volprime/volprime/internal/lifecycle/announce"
 	"github.com/volprime/volprime/internal/state"
 )
@@ -39,7 +40,7 @@ func answerUser(p population) outcome {
 // restarted forgets every failure.
 func (p population) restarted() population {
 	p.state.Failures, p.state.Setbacks, p.state.GaveUp, p.state.RetryAt = 0, 0, false, p.Now
-	p.state.Cause, p.state.Spec = "", ""
+	p.state.Cause, p.state.Spec, p.state.Suggested = "", "", 0
 	if p.state.Work.HookFailed {
 		p.state.Work.Discard, p.state.Cause = true, "a hook failed on it"
 	}
@@ -125,17 +126,29 @@ func awaitSameSource(p population) outcome {
 }
 
 // awaitSlot passes if the limits on concurrent populations let this one work.
+// An inner claim takes the slot in the claim's place, and an upload waits for a person.
 func awaitSlot(p population) outcome {
-	switch p.Slot {
-	case SlotUnknown:
+	queued := func(message string) outcome {
+		return p.wait(p.withEarlierCause(announce.Status{Reason: state.Queued, Message: message})).using(slotKept)
+	}
+	switch golden := p.Source.Golden; {
+	case p.Method == ByCatalog || p.uploads():
+		return p.pass()
+	case p.Slot == SlotUnknown:
 		return p.do(TakeSlot{})
-	case SlotDenied:
-		status := announce.Status{Reason: state.Queued, Message: "queued behind other populations: the populator's limit on concurrent populations is reached"}
-		return p.wait(p.withEarlierCause(status)).using(slotKept)
+	case p.Slot == SlotDenied:
+		return queued("queued behind other populations: the populator's limit on concurrent populations is reached")
+	case golden != nil && p.CopySlot == SlotUnknown:
+		return p.do(TakeCopySlot{Group: CopyGroup(p.Source.Copy), Limit: drivers.AtOnce(golden.Driver, p.Source.Copy.Way)})
+	case golden != nil && p.CopySlot == SlotDenied:
+		return queued("queued behind other copies of golden volume " + golden.Name)
 	default:
 		return p.pass()
 	}
 }
+
+// CopyGroup names the copies that share a limit.
+func CopyGroup(made *state.Copy) string { return string(made.UID) + "/" + string(made.Way) }
 
 // loseVolume gives up a PVC' that is of no more use, and backs off before the next.
 func (p population) loseVolume(cause string) outcome {
@@ -167,7 +180,7 @@ func discard(p population) outcome {
 	if p.state.GaveUp {
 		status = p.retrying()
 	}
-	return p.run(stopWork, removeHooks, deletePrime, awaitNamesakes, forgetWork).during(status)
+	return p.run(stopWork, removeHooks, deleteClaims, awaitNamesakes, forgetWork).during(status)
 }
 
 func forgetWork(p population) outcome {
@@ -177,5 +190,8 @@ func forgetWork(p population) outcome {
 	}
 	p.state.LostTransfer = p.state.LostTransfer || p.state.Work.Underway
 	p.state.Work = state.Work{}
+	if p.Source != nil && p.Source.Copy != nil {
+		return p.decideAgain(p.provisioning()) // The source was planned for the copy that is given up.
+	}
 	return p.pass()
 }

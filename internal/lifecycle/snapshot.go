@@ -3,11 +3,10 @@ package lifecycle
 import (
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/volprime/volprime/cleanup"
 	"github.com/volprime/volprime/internal/lifecycle/announce"
@@ -80,7 +79,11 @@ type Snapshot struct {
 	Source        *Source
 	SourceProblem announce.Status
 
-	Slot Slot
+	// Inputs holds, by name, the claims that were read in this pass because an item copies them.
+	Inputs map[string]Input
+
+	// CopySlot is like Slot, for the limit on copies of one golden volume.
+	Slot, CopySlot Slot
 	// Call is the latest call to the filler's functions.
 	Call Call
 	// Progress is the running attempt's progress in words, if it reports any.
@@ -100,37 +103,12 @@ const (
 	ByFunctionWithCleanup
 	// ByProvisioner leaves it to the provisioner of PVC', which is given [Source.DataSource].
 	ByProvisioner
+	// ByCatalog has PVC' populated in turn, in the catalog namespace.
+	ByCatalog
 )
 
 // Calls reports whether the method is one of the filler's functions.
 func (m Method) Calls() bool { return m == ByFunction || m == ByFunctionWithCleanup }
-
-// Source is what a volume is filled from, and the plan that the populator made of it.
-type Source struct {
-	// Object is nil for [ByProvisioner].
-	Object *unstructured.Unstructured
-	// Kind, Namespace and Name are for people, and for the volume's provenance.
-	Kind, Namespace, Name string
-	// Version changes with every write to the source, to its status too.
-	Version string
-	// Spec is the hash of the whole source, and Content of what is written and as whom.
-	Spec, Content  string
-	RetryLimit     *int32
-	AttemptTimeout time.Duration
-	NodeSelector   map[string]string
-	Hooks          []state.Hook
-	// HookJobs has an entry for each of Hooks, in their order.
-	HookJobs []HookJob
-	Objects  []cleanup.Key
-	// DataSource is that of PVC'. With [ByProvisioner] and none, the volume stays empty.
-	DataSource *corev1.TypedObjectReference
-}
-
-// HookJob is the part of a hook that is never stored on the claim.
-type HookJob struct {
-	Job       *batchv1.Job
-	MountPath string
-}
 
 // Slot says whether the limits on concurrent populations let this one work.
 type Slot int
@@ -210,5 +188,10 @@ func SourceNamespace(claim *corev1.PersistentVolumeClaim) string {
 // NamesCustomSource reports a claim whose dataSourceRef is for some populator to serve, and not for a provisioner.
 func NamesCustomSource(claim *corev1.PersistentVolumeClaim) bool {
 	ref := claim.Spec.DataSourceRef
-	return ref != nil && ref.APIGroup != nil && *ref.APIGroup != "" && *ref.APIGroup != "snapshot.storage.k8s.io"
+	return ref != nil && ref.APIGroup != nil && *ref.APIGroup != "" && *ref.APIGroup != snapshotGroup
+}
+
+// IsBlock reports a claim for a raw block device.
+func IsBlock(claim *corev1.PersistentVolumeClaim) bool {
+	return ptr.Deref(claim.Spec.VolumeMode, "") == corev1.PersistentVolumeBlock
 }

@@ -34,6 +34,8 @@ type draft struct {
 	unselect bool
 	// revision, if set, is what the claim says that it was filled with.
 	revision string
+	// madeFor, if set, is the node that a stage says that its volume was made for.
+	madeFor string
 	// retryAsked says that the retry annotation has a new value.
 	retryAsked bool
 	// ending is set by learnEnding, for a claim that wants no more volume.

@@ -63,7 +63,7 @@ func (p population) writerKeys() []cleanup.Key {
 	if p.state.Work.Placeholder {
 		keys = append(keys, p.own().PlaceholderKey())
 	}
-	return slices.Concat(keys, owned.KeysOf(owned.Pods, p.barePods()), p.hookKeys(state.PrePopulate, state.PostPopulate))
+	return slices.Concat(keys, p.senderKeys(), owned.KeysOf(owned.Pods, p.barePods()), p.hookKeys(state.PrePopulate, state.PostPopulate))
 }
 
 // removeHooks passes once no Job, PodTemplate or pod is left.
@@ -83,6 +83,9 @@ func removeHooks(p population) outcome {
 		},
 	)
 }
+
+// deleteClaims passes once PVC', and the stage of which it may be a clone, are gone.
+func deleteClaims(p population) outcome { return p.run(deletePrime, removeStage) }
 
 // deletePrime passes once PVC' is gone. It is deleted only when its volume is
 // known, because tendVolumes has then given that the right reclaim policy.
@@ -104,7 +107,7 @@ func deletePrime(p population) outcome {
 			p.state.Work.Volume = volume.Name // for awaitVolumes
 		}
 	}
-	if hasVolume || prime.DeletionTimestamp != nil || p.Objects[key].DeleteSent {
+	if hasVolume || prime.DeletionTimestamp != nil || p.Objects[key].DeleteSent || p.isInner(prime) {
 		return p.remove(key)
 	}
 	return p.deletePendingPrime(prime)

@@ -77,7 +77,7 @@ func (p population) mark(volume *corev1.PersistentVolume, prime *corev1.Persiste
 		return p.pass()
 	}
 	namespace, name := p.claimName()
-	mark := &state.Mark{Version: state.Version, Claim: p.UID, Namespace: namespace, Name: name, Owner: p.Owner, Prime: prime.UID, Policy: policy}
+	mark := &state.Mark{Version: state.Version, Claim: p.UID, Namespace: namespace, Name: name, Home: p.catalogHome(), Owner: p.Owner, Prime: prime.UID, Policy: policy}
 	return p.patch(MarkVolume, volume, p.withMark(volume, mark, unfinished)).using(slotKept)
 }
 
@@ -166,7 +166,7 @@ func settleHandedOver(p population) outcome {
 func (p population) hold(volume *corev1.PersistentVolume, prime *corev1.PersistentVolumeClaim) outcome {
 	namespace, name := p.claimName()
 	hold := state.Hold{
-		Version: state.Version, Claim: p.UID, Namespace: namespace, Name: name, Owner: p.Owner,
+		Version: state.Version, Claim: p.UID, Namespace: namespace, Name: name, Home: p.catalogHome(), Owner: p.Owner,
 		Prime: prime.UID, Policy: volume.Spec.PersistentVolumeReclaimPolicy, Until: p.Now.Add(holdFor),
 	}
 	after := volume.DeepCopy()
@@ -207,10 +207,18 @@ func (p population) claimName() (namespace, name string) {
 	if prime := p.own().Prime(); prime != nil {
 		namespace, name, _ = strings.Cut(prime.Annotations[p.Prefix.Claim()], "/")
 	}
-	if !p.FixedNamespace {
+	if !p.FixedNamespace && !p.own().InCatalog() {
 		namespace = p.Namespace
 	}
 	return namespace, name
+}
+
+// catalogHome returns the namespace of the temporaries if that is the catalog's, and else "".
+func (p population) catalogHome() string {
+	if p.own().InCatalog() {
+		return p.Catalog
+	}
+	return ""
 }
 
 func claimRef(namespace, name string, uid types.UID) *corev1.ObjectReference {

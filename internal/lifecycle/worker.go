@@ -41,6 +41,7 @@ func followWorker(p population) outcome {
 	return p.run(
 		func(p population) outcome { return p.interrupt(stuck) },
 		func(p population) outcome { return p.awaitRoom(worker) },
+		func(p population) outcome { return p.followSenders(worker) },
 		func(p population) outcome { return p.awaitWorker(worker, stuck) },
 	)
 }
@@ -48,32 +49,40 @@ func followWorker(p population) outcome {
 // judgeWorker records the result of a worker that has ended, or is being deleted.
 func (p population) judgeWorker(worker *corev1.Pod) outcome {
 	end := endOf(worker)
+	if end.status != 0 && p.madeByDriver() {
+		return p.failCheck(end)
+	}
 	if end.cause != "" {
+		p.state.Suggested = end.suggested
 		return p.fail(end.cause, end.fault)
 	}
 	result := report.ParseResult(end.message)
 	for _, warning := range result.Warnings {
 		p = p.warn(EventWorkerWarning, warning)
 	}
-	return p.succeed(state.Result{Bytes: result.Bytes, Revisions: result.Revisions})
+	return p.succeed(state.Result{Bytes: result.Bytes, Revisions: result.Revisions, Disk: result.Size.Disk})
 }
 
 func (p population) awaitWorker(worker *corev1.Pod, stuck string) outcome {
 	switch {
 	case stuck != "":
-		return p.awaitStuckWorker(worker, stuck)
+		return p.awaitStuckPod(worker, stuck)
 	case NodeUnready(p.node(worker.Spec.NodeName)):
-		return p.wait(announce.Statusf(state.WorkerBlocked, "pod %s is on node %s, which is not ready", worker.Name, worker.Spec.NodeName)).using(slotFreed)
+		return p.awaitUnreadyNode(worker)
 	default:
 		return p.wait(p.filling(p.Progress)).using(slotKept)
 	}
 }
 
-// awaitStuckWorker waits for a pod that cannot start, unless another claim needs
+func (p population) awaitUnreadyNode(pod *corev1.Pod) outcome {
+	return p.wait(announce.Statusf(state.WorkerBlocked, "pod %s is on node %s, which is not ready", pod.Name, pod.Spec.NodeName)).using(slotFreed)
+}
+
+// awaitStuckPod waits for a pod that cannot start, unless another claim needs
 // its slot. Then the pod must go: left there, it could start beyond the limit.
-func (p population) awaitStuckWorker(worker *corev1.Pod, stuck string) outcome {
-	cause, yieldAt := "pod "+worker.Name+" "+stuck, p.state.Work.Attempt.Started.Add(yieldAfter)
-	if unschedulable(worker) != "" {
+func (p population) awaitStuckPod(pod *corev1.Pod, stuck string) outcome {
+	cause, yieldAt := "pod "+pod.Name+" "+stuck, p.state.Work.Attempt.Started.Add(yieldAfter)
+	if unschedulable(pod) != "" && pod.Name == p.workerKey().Name {
 		cause += whereabouts(p.own().Volume(p.state.Work.Volume))
 	}
 	if p.Slot == SlotContended && !p.Now.Before(yieldAt) {
@@ -112,7 +121,7 @@ func missingWorker(p population) outcome {
 // undoAttempt takes back the record of an attempt whose pod was never made.
 func (p population) undoAttempt(result Result) outcome {
 	failure := p.Memory.failure(ActionKey{verbCreate, p.workerKey()})
-	p.state.Work.Attempt = nil
+	p.state.Work.Attempt, p.state.Work.Senders = nil, 0
 	p.state.Attempts--
 	if result.Permanent {
 		p = p.givenUp("no worker pod can be made: " + result.Error)

@@ -15,8 +15,10 @@ type Mark struct {
 	Claim     types.UID `json:"claim"`
 	Namespace string    `json:"namespace"`
 	Name      string    `json:"name,omitempty"`
-	Owner     string    `json:"owner,omitempty"`
-	Prime     types.UID `json:"prime"`
+	// Home is the namespace of PVC', if that is the catalog's.
+	Home  string    `json:"home,omitempty"`
+	Owner string    `json:"owner,omitempty"`
+	Prime types.UID `json:"prime"`
 	// Policy is the reclaim policy that the handover restores.
 	Policy corev1.PersistentVolumeReclaimPolicy `json:"policy"`
 	// Unfinished is the reclaim policy that we gave the volume until the handover.
@@ -41,8 +43,10 @@ type Hold struct {
 	Claim     types.UID `json:"claim"`
 	Namespace string    `json:"namespace"`
 	Name      string    `json:"name,omitempty"`
-	Owner     string    `json:"owner,omitempty"`
-	Prime     types.UID `json:"prime"`
+	// Home is the namespace of PVC', if that is the catalog's.
+	Home  string    `json:"home,omitempty"`
+	Owner string    `json:"owner,omitempty"`
+	Prime types.UID `json:"prime"`
 	// Policy is the reclaim policy that the volume is given back with.
 	Policy corev1.PersistentVolumeReclaimPolicy `json:"policy"`
 	// Until is how long it may be kept from the next PVC', which would bind it again.

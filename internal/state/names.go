@@ -70,6 +70,18 @@ func (p Prefix) PopulatedFrom() string { return p.key("populated-from") }
 // PopulatedRevision is the annotation on a volume, and on its claim, that holds a [Revision].
 func (p Prefix) PopulatedRevision() string { return p.key("populated-revision") }
 
+// Revision is the annotation by which a claim asks for a revision that its source keeps.
+func (p Prefix) Revision() string { return p.key("revision") }
+
+// DiskBytes is the annotation on a golden Block volume that holds the length of what was written to it.
+func (p Prefix) DiskBytes() string { return p.key("disk-bytes") }
+
+// CopyKey is the annotation on a worker and its senders that holds the key by which they know each other.
+func (p Prefix) CopyKey() string { return p.key("copy-key") }
+
+// Reads is the label on a sender that holds the hash of the name of the claim which it reads.
+func (p Prefix) Reads() string { return p.key("reads") }
+
 // Retry is the annotation whose every new value asks for a fresh attempt.
 func (p Prefix) Retry() string { return p.key("retry") }
 
@@ -117,12 +129,15 @@ const (
 const (
 	workerPrefix      = "populate-"
 	placeholderPrefix = "placeholder-"
+	senderPrefix      = "sender-"
+	stagePrefix       = "volprime-stage-"
 	uidPattern        = `[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}`
 )
 
 var (
 	wholeUID    = regexp.MustCompile(`^` + uidPattern + `$`)
 	workerName  = regexp.MustCompile(`^` + workerPrefix + `(` + uidPattern + `)(?:-[0-9]+)?$`)
+	senderName  = regexp.MustCompile(`^` + senderPrefix + `(` + uidPattern + `)-[0-9]+-[0-9]+$`)
 	hookJobName = regexp.MustCompile(`-[0-9a-f]{6}-(` + uidPattern + `)$`)
 	notInName   = regexp.MustCompile(`[^a-z0-9]+`)
 )
@@ -137,6 +152,20 @@ func WorkerName(claim types.UID, attempt int) string {
 
 // PlaceholderName names the pod that stands in for a first consumer.
 func PlaceholderName(claim types.UID) string { return placeholderPrefix + string(claim) }
+
+// SenderName names one of the pods that send to an attempt's worker.
+func SenderName(claim types.UID, attempt, index int) string {
+	return senderPrefix + string(claim) + "-" + strconv.Itoa(attempt) + "-" + strconv.Itoa(index)
+}
+
+// ClaimOfSender returns the UID in a sender's name, or "" for any other name.
+func ClaimOfSender(name string) types.UID { return capturedUID(senderName, name) }
+
+// StageName names the claim of which a ReadOnlyMany PVC' is a clone.
+func StageName(claim types.UID) string { return stagePrefix + string(claim) }
+
+// ClaimOfStage returns the UID in a stage's name, or "" for any other name.
+func ClaimOfStage(name string) types.UID { return ClaimOfPrime(stagePrefix, name) }
 
 // HookJobName names a hook's Job. It differs for each PVC', so that a Job never
 // vouches for a later volume, and fits the 63 characters of a label.

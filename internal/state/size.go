@@ -31,7 +31,7 @@ func Fits(hooks []Hook, objects []cleanup.Key) bool {
 // Bounded returns as much of a filler's result as may be stored, in characters
 // that are safe in a [Revision].
 func (r Result) Bounded() Result {
-	bounded, size := Result{Bytes: r.Bytes}, 0
+	bounded, size := Result{Bytes: r.Bytes, Disk: r.Disk, Revision: r.Revision, How: r.How}, 0
 	for _, revision := range r.Revisions {
 		revision = notInRevision.ReplaceAllString(revision, "")
 		if size += len(revision) + len(`"",`); size > maxRevisions {

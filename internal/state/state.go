@@ -53,7 +53,14 @@ type State struct {
 	GaveUp bool   `json:"gaveUp,omitempty"`
 	// LostTransfer says that a fill function had work underway on an earlier PVC', and may yet report that as done.
 	LostTransfer bool `json:"lostTransfer,omitempty"`
-	Work         Work `json:"work,omitzero"`
+	// Suggested is the size that the latest attempt asked for, if it failed for lack of room.
+	Suggested int64 `json:"suggested,omitempty"`
+	// AwaitsCache says that the claim needs only a golden volume to go on.
+	AwaitsCache bool `json:"awaitsCache,omitempty"`
+	// Refused says why each way of copying a golden volume that was tried has failed.
+	Refused map[Way]string `json:"refused,omitempty"`
+	Suspect *Suspicion     `json:"suspect,omitempty"`
+	Work    Work           `json:"work,omitzero"`
 }
 
 // Work is all that belongs to one PVC'. A new PVC' starts from the zero value.
@@ -64,6 +71,13 @@ type Work struct {
 	Node string `json:"node,omitempty"`
 	// Placeholder says that a placeholder pod may exist.
 	Placeholder bool `json:"placeholder,omitempty"`
+	// Staged says that a stage may exist.
+	Staged bool  `json:"staged,omitempty"`
+	Copy   *Copy `json:"copy,omitempty"`
+	// SnapshotBy ends the wait for the snapshot of the golden volume.
+	SnapshotBy time.Time `json:"snapshotBy,omitzero"`
+	// Senders is how many pods send to the latest attempt's worker.
+	Senders int `json:"senders,omitempty"`
 	// Content is the hash of what is written to the volume, and as whom.
 	Content string `json:"content,omitempty"`
 	Hooks   []Hook `json:"hooks,omitempty"`
@@ -115,6 +129,11 @@ type Attempt struct {
 type Result struct {
 	Bytes     int64    `json:"bytes,omitempty"`
 	Revisions []string `json:"revisions,omitempty"`
+	// Disk is the length of what was written to a Block volume.
+	Disk int64 `json:"disk,omitempty"`
+	// Revision is set, in place of Revisions, if the data came from another claim of the source. How then says in which way.
+	Revision string `json:"revision,omitempty"`
+	How      string `json:"how,omitempty"`
 }
 
 // HookEvent is a place in the lifecycle at which hooks run.
@@ -139,8 +158,8 @@ type Hook struct {
 	Mounts        bool                   `json:"mounts,omitempty"`
 }
 
-// Clone returns a copy that can be changed freely. Attempts, results and hooks
-// are shared, being replaced and never edited.
+// Clone returns a copy that can be changed freely. Attempts, results, hooks and what
+// concerns copies are shared, being replaced and never edited.
 func (s *State) Clone() *State {
 	if s == nil {
 		return nil
@@ -185,7 +204,8 @@ func Decode(annotation string, claim types.UID) (*State, error) {
 // plausible refuses what would make for a request that can never succeed, or
 // for one to a path of the forger's choosing.
 func (s *State) plausible() bool {
-	return min(s.Attempts, s.Failures, s.Setbacks) >= 0 &&
+	return min(s.Attempts, s.Failures, s.Setbacks, s.Work.Senders) >= 0 && s.Work.Senders <= MaxSenders &&
+		(s.Work.Copy == nil || len(validation.IsDNS1123Subdomain(s.Work.Copy.Golden)) == 0) &&
 		(s.Work.Volume == "" || len(validation.IsDNS1123Subdomain(s.Work.Volume)) == 0) &&
 		!slices.ContainsFunc(s.Work.Objects, func(key cleanup.Key) bool { return !ValidKey(key) })
 }

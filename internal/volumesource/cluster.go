@@ -38,7 +38,7 @@ func PlatformAssignsIDs(ctx context.Context, discovery rest.Interface) (bool, er
 
 var volumePopulators = schema.GroupVersionResource{Group: "populator.storage.k8s.io", Version: "v1beta1", Resource: "volumepopulators"}
 
-// Register tells volume-data-source-validator that VolumeSources have a populator, without which it warns about every
+// Register tells volume-data-source-validator that both kinds of source have a populator, without which it warns about every
 // claim. It writes nothing if that is known, or if the validator's CRD is not installed.
 func Register(ctx context.Context, client dynamic.Interface) error {
 	populators := client.Resource(volumePopulators)
@@ -48,23 +48,24 @@ func Register(ctx context.Context, client dynamic.Interface) error {
 	} else if err != nil {
 		return fmt.Errorf("listing VolumePopulators: %w", err)
 	}
-	const name = v1alpha1.Resource + "." + v1alpha1.GroupName
-	for _, known := range list.Items {
-		kind, _, _ := unstructured.NestedStringMap(known.Object, "sourceKind")
-		if known.GetName() == name || kind["group"] == v1alpha1.GroupName && kind["kind"] == v1alpha1.Kind {
-			return nil
+	for _, ours := range []struct{ kind, resource string }{{v1alpha1.Kind, v1alpha1.Resource}, {v1alpha1.ClusterKind, v1alpha1.ClusterResource}} {
+		name := ours.resource + "." + v1alpha1.GroupName
+		if slices.ContainsFunc(list.Items, func(known unstructured.Unstructured) bool {
+			kind, _, _ := unstructured.NestedStringMap(known.Object, "sourceKind")
+			return known.GetName() == name || kind["group"] == v1alpha1.GroupName && kind["kind"] == ours.kind
+		}) {
+			continue
+		}
+		_, err = populators.Create(ctx, &unstructured.Unstructured{Object: map[string]any{
+			"apiVersion": volumePopulators.GroupVersion().String(), "kind": "VolumePopulator",
+			"metadata":   map[string]any{"name": name},
+			"sourceKind": map[string]any{"group": v1alpha1.GroupName, "kind": ours.kind},
+		}}, metav1.CreateOptions{})
+		if err == nil {
+			klog.FromContext(ctx).V(2).Info("Created a VolumePopulator", "name", name)
+		} else if !apierrors.IsAlreadyExists(err) {
+			return fmt.Errorf("creating the VolumePopulator %s: %w", name, err)
 		}
 	}
-	_, err = populators.Create(ctx, &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": volumePopulators.GroupVersion().String(), "kind": "VolumePopulator",
-		"metadata":   map[string]any{"name": name},
-		"sourceKind": map[string]any{"group": v1alpha1.GroupName, "kind": v1alpha1.Kind},
-	}}, metav1.CreateOptions{})
-	if apierrors.IsAlreadyExists(err) {
-		return nil
-	} else if err != nil {
-		return fmt.Errorf("creating the VolumePopulator %s: %w", name, err)
-	}
-	klog.FromContext(ctx).V(2).Info("Created a VolumePopulator", "name", name)
 	return nil
 }

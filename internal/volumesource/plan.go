@@ -42,9 +42,10 @@ func contentOf(spec *v1alpha1.VolumeSourceSpec) (string, error) {
 		Hooks        []v1alpha1.Hook   `json:"hooks,omitempty"`
 		// HookPod is in the hooks' Jobs, which are made once for each volume.
 		HookPod v1alpha1.PodSettings `json:"hookPod,omitzero"`
+		Owner   *v1alpha1.Owner      `json:"owner,omitempty"`
 	}{
 		Items: spec.Items, SecurityContext: ptr.Deref(spec.Pod.SecurityContext, corev1.PodSecurityContext{}),
-		NodeSelector: spec.Pod.NodeSelector, Hooks: spec.Hooks,
+		NodeSelector: spec.Pod.NodeSelector, Hooks: spec.Hooks, Owner: spec.Owner,
 	}
 	for i := range content.Items {
 		dropCredentials(&content.Items[i])

@@ -39,7 +39,7 @@ func (w Worker) template(spec *v1alpha1.VolumeSourceSpec, resources corev1.Resou
 				},
 			}},
 			RestartPolicy:                corev1.RestartPolicyNever,
-			SecurityContext:              w.securityContext(settings.SecurityContext),
+			SecurityContext:              w.securityContext(settings.SecurityContext, spec.Owner),
 			ServiceAccountName:           settings.ServiceAccountName,
 			AutomountServiceAccountToken: ptr.To(false),
 			EnableServiceLinks:           ptr.To(false),
@@ -55,8 +55,12 @@ func (w Worker) template(spec *v1alpha1.VolumeSourceSpec, resources corev1.Resou
 	return template
 }
 
-func (w Worker) securityContext(given *corev1.PodSecurityContext) *corev1.PodSecurityContext {
+func (w Worker) securityContext(given *corev1.PodSecurityContext, owner *v1alpha1.Owner) *corev1.PodSecurityContext {
 	merged := cmp.Or(given.DeepCopy(), &corev1.PodSecurityContext{})
+	if owner != nil {
+		group := ptr.Deref(owner.Group, owner.User)
+		merged.RunAsUser, merged.RunAsGroup, merged.FSGroup = &owner.User, &group, cmp.Or(merged.FSGroup, &group)
+	}
 	if !w.PlatformAssignsIDs {
 		merged.RunAsUser = cmp.Or(merged.RunAsUser, ptr.To(defaultID))
 		merged.RunAsGroup = cmp.Or(merged.RunAsGroup, ptr.To(defaultID))

@@ -1,4 +1,4 @@
-// Package volumesource turns a VolumeSource into work for package populator: a worker pod, hooks and limits.
+// Package volumesource turns a source of either kind into work for package populator: pods, hooks, limits, and what its cache holds.
 package volumesource
 
 import (
@@ -8,10 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/utils/ptr"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/state"
 	"github.com/volprime/volprime/populator"
 )
 
@@ -25,6 +24,10 @@ type Worker struct {
 	Defaults Defaults
 	// PlatformAssignsIDs leaves the user, group and fsGroup unset unless a source sets them.
 	PlatformAssignsIDs bool
+	// Catalog is the catalog namespace. Without one, ClusterVolumeSources are not served.
+	Catalog string
+	// OnCopy is told of each volume that was made from a golden one.
+	OnCopy func(state.Copy)
 }
 
 // Options returns those of the populator for VolumeSources.
@@ -42,37 +45,30 @@ func Options(worker Worker) populator.Options {
 			}
 			return worker.plan(spec)
 		},
-		Filler: populator.PodFiller{Pod: func(_ context.Context, request populator.Request) (*corev1.Pod, error) {
+		Filler: filler{worker: worker, PodFiller: populator.PodFiller{Pod: func(_ context.Context, request populator.Request) (*corev1.Pod, error) {
 			spec, err := specFor(request.Claim, request.Source)
 			if err != nil {
 				return nil, populator.Permanent(err)
 			}
 			return worker.pod(spec, request.Block())
-		}},
+		}}},
 	}
 }
 
 // specFor returns a source's spec, if the claim can be filled from it. Its Pod is never nil.
 func specFor(claim *corev1.PersistentVolumeClaim, object *unstructured.Unstructured) (*v1alpha1.VolumeSourceSpec, error) {
-	var source v1alpha1.VolumeSource
-	// After a downgrade, a field that is dropped unseen could change what is written.
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(
-		map[string]any{"spec": object.Object["spec"]}, &source, true); err != nil {
-		return nil, fmt.Errorf("this release cannot read its spec: %w", err)
-	}
-	spec := &source.Spec
-	if spec.Pod == nil {
-		spec.Pod = &v1alpha1.PodSettings{}
-	}
-	if err := spec.Validate(); err != nil {
+	source, err := Read(object)
+	if err != nil {
 		return nil, err
 	}
-	if object.GetNamespace() != claim.Namespace {
+	spec := &source.Spec
+	if source.Tenants == nil && object.GetNamespace() != claim.Namespace {
 		if field := spec.LocalField(); field != "" {
-			return nil, fmt.Errorf("a source in another namespace may not have %s, which would take effect in the claim's; copy the source to %s", field, claim.Namespace)
+			return nil, fmt.Errorf("a source in another namespace may not have %s, which would take effect in the claim's; copy the source to %s, or share it as a %s",
+				field, claim.Namespace, v1alpha1.ClusterKind)
 		}
 	}
-	if ptr.Deref(claim.Spec.VolumeMode, "") == corev1.PersistentVolumeBlock {
+	if ModeOf(claim) == corev1.PersistentVolumeBlock {
 		if err := spec.ValidateBlock(); err != nil {
 			return nil, fmt.Errorf("a Block claim takes exactly one item that is a single file, but %w", err)
 		}

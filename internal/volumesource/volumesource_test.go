@@ -55,7 +55,7 @@ func planOf(t *testing.T, worker Worker, spec string) populator.Plan {
 
 func podOf(t *testing.T, worker Worker, r populator.Request) *corev1.Pod {
 	t.Helper()
-	pod, err := Options(worker).Filler.(populator.PodFiller).Pod(t.Context(), r)
+	pod, err := Options(worker).Filler.(filler).Pod(t.Context(), r)
 	check(t, err)
 	return pod
 }

@@ -32,30 +32,44 @@ const (
 // memoryLimit leaves room for the largest window that a decoder accepts.
 const memoryLimit = "768Mi"
 
+// pod returns the worker that writes a spec's items to the volume.
 func (w Worker) pod(spec *v1alpha1.VolumeSourceSpec, block bool) (*corev1.Pod, error) {
+	pod := w.program(spec, "fill", "fill", "--target", targetPath(block))
+	listen(pod, spec)
+	return pod, w.giveSource(pod, spec)
+}
+
+func targetPath(block bool) string {
+	if block {
+		return populator.DefaultDevicePath
+	}
+	return populator.DefaultMountPath
+}
+
+// program returns a pod that runs volprime, as the spec's user, in a container of the given name.
+func (w Worker) program(spec *v1alpha1.VolumeSourceSpec, name string, args ...string) *corev1.Pod {
 	template := w.template(spec, corev1.ResourceRequirements{
 		Requests: smallRequests(), Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse(memoryLimit)},
 	})
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	container := &pod.Spec.Containers[0]
-	container.Name, container.Image = "fill", w.Image
+	container.Name, container.Image = name, w.Image
 	container.SecurityContext.ReadOnlyRootFilesystem = ptr.To(true)
 	if asRoot(pod.Spec.SecurityContext) {
 		// These let it keep an archive's owners, and Pod Security "baseline" allows them.
 		container.SecurityContext.Capabilities.Add = []corev1.Capability{"CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID"}
 	}
-	target := populator.DefaultMountPath
-	if block {
-		target = populator.DefaultDevicePath
-	}
-	container.Args = []string{
-		"fill", "--source", path.Join(filesDir, sourceFile), "--target", target, "--secrets", secretsDir, "--config-maps", configMapsDir,
-		"--scratch", scratchDir, "--termination-log", corev1.TerminationMessagePathDefault,
-	}
+	container.Args = slices.Concat(args, []string{"--termination-log", corev1.TerminationMessagePathDefault})
+	return pod
+}
 
+// giveSource gives a pod the items, and all that it needs to reach them.
+func (w Worker) giveSource(pod *corev1.Pod, spec *v1alpha1.VolumeSourceSpec) error {
+	container := &pod.Spec.Containers[0]
+	container.Args = append(container.Args, "--source", path.Join(filesDir, sourceFile), "--secrets", secretsDir, "--config-maps", configMapsDir, "--scratch", scratchDir)
 	manifest, err := manifestOf(spec)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	files := map[string]string{sourceFile: manifest}
 	if w.Defaults.CACertificates != "" {
@@ -63,7 +77,7 @@ func (w Worker) pod(spec *v1alpha1.VolumeSourceSpec, block bool) (*corev1.Pod, e
 		container.Args = append(container.Args, "--ca-file", path.Join(filesDir, caFile))
 	}
 	if err := carry(pod, files); err != nil {
-		return nil, err
+		return err
 	}
 	mount(pod, "scratch", scratchDir, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
 	for i, name := range secretNames(spec) {
@@ -82,7 +96,7 @@ func (w Worker) pod(spec *v1alpha1.VolumeSourceSpec, block bool) (*corev1.Pod, e
 			ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}},
 		})
 	}
-	return pod, nil
+	return nil
 }
 
 // mayFederateWithGoogle reports whether a Secret, which the controller cannot read, may hold an external account that

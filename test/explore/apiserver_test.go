@@ -47,7 +47,7 @@ func (m *model) remove(w *world, s slot) {
 func (m *model) delete(w *world, s slot, cascade string) {
 	switch o := m.get(w, s); {
 	case !o.exists() || o.Deleting:
-	case s == claim || s == prime || s.isPod() && o.Phase == running || s.isJob() && cascade == foreground:
+	case s == claim || s == prime || (s.isPod() || s.isSender()) && o.Phase == running || s.isJob() && cascade == foreground:
 		m.edit(w, s, func(o *object) { o.Deleting, o.Cascade = true, cascade })
 	default:
 		m.remove(w, s)

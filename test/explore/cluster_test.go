@@ -22,6 +22,8 @@ func (m *model) clusterSteps(x *branching) {
 			m.binderSteps(x, o)
 		case s.isPod():
 			m.kubeletSteps(x, o)
+		case s.isSender():
+			m.senderSteps(x, o)
 		case s.isJob():
 			m.jobSteps(x, o)
 		case o.Phase == asked && x.step("its operator stops", s):
@@ -73,6 +75,9 @@ func (m *model) primeSteps(x *branching, p *object) {
 		x.step("the provisioner calls CreateVolume for", prime) {
 		x.to.creating.add(volume)
 		x.to.disks[p.UID-1].Exists = true
+		if p.Edition != 0 && m.cache == trustedClones {
+			x.to.disks[p.UID-1] = disk{Exists: true, Edition: p.Edition, Full: true}
+		}
 	}
 	if pod := m.get(w, placeholder); pod.exists() && !placed && p.Volume == none && !p.Deleting && !p.Foreign &&
 		x.step("the scheduler selects a node for", prime) {
@@ -151,6 +156,8 @@ func (m *model) kubeletSteps(x *branching, pod *object) {
 		if x.step("SIGTERM ends, with exit status 0,", s) {
 			m.setPhase(x.to, s, succeeded)
 		}
+	case pod.Phase == running && s.isWorker() && m.cache != noCache:
+		m.copySteps(x, pod)
 	case pod.Phase == running:
 		if s != placeholder && (s.isHookPod() || m.fillEnds(x.from)) && x.step("the work is completed by", s) {
 			m.completes(x.to, pod)
@@ -209,7 +216,7 @@ func (m *model) collectorSteps(x *branching, o *object) {
 			m.delete(x.to, s, "")
 		}
 	case !w.terminating || m.fixedNamespace && s != claim:
-	case (s.isPod() || m.fixedNamespace || !m.some(w, firstWorker, firstJob, (*object).exists)) && x.step("the namespace controller deletes", s):
+	case (s.isPod() || s.isSender() || m.fixedNamespace || !m.some(w, firstWorker, firstJob, (*object).exists)) && x.step("the namespace controller deletes", s):
 		m.delete(x.to, s, "")
 	}
 }

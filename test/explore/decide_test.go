@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -67,7 +68,7 @@ func newDecider(s scenario) decider {
 			Policy: s.policy, IgnoreEdits: s.machinery, MutatesPrime: s.machinery, EveryEvent: true,
 			RetryStart: time.Second, RetryMax: time.Second, ProvisionWait: 30 * time.Second,
 		}},
-		class: &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: className}, Provisioner: "csi.example.com"},
+		class: &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: className}, Provisioner: s.driver()},
 		slots: map[cleanup.Key]slot{}, rendered: map[rendering]metav1.Object{}, ids: map[metav1.Object]id{},
 		views: newTable[string, view.View](), changes: map[change]id{}, decisions: map[uint64][2]id{}, outcomes: map[outcome]id{},
 		plans: newTable[string, plan](), memories: newTable[string, lifecycle.Memory](),
@@ -80,6 +81,9 @@ func newDecider(s scenario) decider {
 	}
 	if s.retain && !s.shared {
 		d.class.Annotations = map[string]string{"volprime.io/reclaim-unfinished": "true"}
+	}
+	if s.cache == podCopies {
+		metav1.SetMetaDataAnnotation(&d.class.ObjectMeta, "volprime.io/cache-method", "Copy")
 	}
 	if s.fixedNamespace {
 		d.scope.Namespace = s.namespace()
@@ -105,6 +109,9 @@ func newDecider(s scenario) decider {
 		}
 		if s.function && s.policy {
 			source.Objects = []cleanup.Key{d.keys[transfer]}
+		}
+		if s.cache != noCache {
+			source.Cache = s.cacheAt(edition)
 		}
 		d.sources[edition] = source
 	}
@@ -184,7 +191,12 @@ func (m *model) parse(v *sight, d lifecycle.Decision) plan {
 
 func (m *model) parseAction(v *sight, action lifecycle.Action) (r request, ok bool) {
 	r.action = action
-	edition := func(source *lifecycle.Source) uint8 { return uint8(slices.Index(m.sources[:], source)) }
+	edition := func(source *lifecycle.Source) uint8 {
+		if source.Golden != nil {
+			return editionOf(source.Golden.Name)
+		}
+		return uint8(slices.Index(m.sources[:], source))
+	}
 	content := func(hash string) uint8 {
 		return uint8(max(slices.IndexFunc(m.sources[:], func(source *lifecycle.Source) bool { return source != nil && source.Content == hash }), 0))
 	}
@@ -198,8 +210,8 @@ func (m *model) parseAction(v *sight, action lifecycle.Action) (r request, ok bo
 		r.verb, r.slot = read, claim
 	case lifecycle.Cleanup:
 		r.verb, ok = map[cleanup.Verb]verb{cleanup.Read: read, cleanup.Delete: remove, cleanup.Stop: stop, cleanup.Resume: resume}[a.Verb]
-		if a.Verb == cleanup.Read && a.Action.Key == owned.NodeKey(nearNode.Name) {
-			return r, true // It has no slot, and is read only once it is gone.
+		if a.Verb == cleanup.Read && (a.Action.Key == owned.NodeKey(nearNode.Name) || strings.HasPrefix(a.Action.Key.Name, goldenPrefix)) {
+			return r, true // Neither has a slot. A node is read only once it is gone, and a golden volume only to see that no other claim has its name.
 		}
 		r.uid = countOf(a.UID)
 		r.flag = a.Sent || ptr.Deref(a.Options.PropagationPolicy, "") == metav1.DeletePropagationForeground
@@ -214,6 +226,9 @@ func (m *model) parseAction(v *sight, action lifecycle.Action) (r request, ok bo
 	case lifecycle.CreatePrime:
 		made = making(a.Creation)
 		made.Node, made.Content = a.Prime.Annotations[selectedNode] != "", content(a.Prime.Annotations[contentKey])
+		if golden := a.Prime.Spec.DataSourceRef; golden != nil {
+			made.Edition = editionOf(golden.Name)
+		}
 		if node, noted := a.Prime.Annotations[nodeKey]; noted {
 			made.Asked = map[string]string{"": "none", "node": "node"}[node]
 		}
@@ -222,7 +237,10 @@ func (m *model) parseAction(v *sight, action lifecycle.Action) (r request, ok bo
 		made.Edition = edition(a.Source)
 	case lifecycle.CreateWorker:
 		made = making(a.Creation)
-		made.For, made.Edition, made.Content = countOf(a.Prime), edition(a.Source), content(a.Content)
+		made.For, made.Edition, made.Content, made.Checks = countOf(a.Prime), edition(a.Source), content(a.Content), a.Source.Check
+	case lifecycle.CreateSender:
+		made = making(a.Creation)
+		made.Edition = edition(a.Source)
 	case lifecycle.ParkHook:
 		made = making(a.Creation)
 	case lifecycle.CreateHook:

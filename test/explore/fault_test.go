@@ -19,6 +19,7 @@ func (m *model) mishaps(x *branching) {
 	}
 	if c.open() {
 		m.nodeMishaps(x)
+		m.cacheMishaps(x)
 		if !w.sourceGone && x.step("somebody deletes the source", none) {
 			x.to.sourceGone = true
 			m.wakeForClaim(x.to)
@@ -105,7 +106,7 @@ func (m *model) primeMishaps(x *branching, p *object) {
 	if !m.refusesCreates(w) && x.step("somebody puts a copy, as from a backup, in the place of", prime) {
 		x.to.undercut = true
 		m.remove(x.to, prime)
-		m.create(x.to, object{Slot: prime, Phase: pending, Owned: p.Owned, Node: p.Node, Asked: p.Asked, Content: p.Content})
+		m.create(x.to, object{Slot: prime, Phase: pending, Owned: p.Owned, Node: p.Node, Asked: p.Asked, Content: p.Content, Edition: p.Edition})
 		x.to.landedLate.add(prime)
 		x.to.swapped = true
 	}
@@ -143,7 +144,7 @@ func (m *model) workMishaps(x *branching, o *object) {
 	if s.isJob() && o.Phase == pending && !o.Deleting && x.step("a queue suspends", s) {
 		m.setPhase(x.to, s, suspended)
 	}
-	if !s.isPod() || s == placeholder || o.Phase != running {
+	if !s.isPod() && !s.isSender() || s == placeholder || o.Phase != running {
 		return
 	}
 	if s.isWorker() && x.step("somebody deletes, by force,", s) {
@@ -171,7 +172,8 @@ func (m *model) delays(x *branching, clusterBusy bool) {
 		x.to.stale, x.to.arming, x.to.paused = set{}, set{}, true
 	}
 	for _, watch := range watches {
-		if !w.stale.has(watch.from) && (watch.from < firstJob || len(m.hooks) > 0) && x.step("the cache falls behind for "+watch.name, none) {
+		used := watch.from < firstJob || watch.from < firstSender && len(m.hooks) > 0 || watch.from == firstSender && m.cache > trustedClones
+		if !w.stale.has(watch.from) && used && x.step("the cache falls behind for "+watch.name, none) {
 			m.freeze(x.to, watch)
 		}
 	}

@@ -53,6 +53,7 @@ func (m *model) checkWrite(w *world, before, after *object) {
 		m.require(after.Retain == m.retain, "one conditional write: the handover does not restore the reclaim policy")
 		m.require(m.get(w, claim).Gates&preBind == 0, "gates: the handover passes a pre-bind gate")
 		m.checkFilled(w, s)
+		m.require(m.cache == noCache || s < firstVolume || editionOf(after.Revision) == w.disks[s-firstVolume].Edition, "the volume names another revision than it holds")
 	case s >= firstVolume && w.disks[s-firstVolume].Given:
 		m.require(after.Retain == before.Retain && after.Ref == before.Ref && after.RefUID == before.RefUID, "one conditional write: the user's volume is changed")
 	}
@@ -71,7 +72,7 @@ func (m *model) checkFilled(w *world, volume slot) {
 }
 
 func (m *model) inUse(w *world, volume slot) bool {
-	return m.some(w, firstWorker, firstJob, func(pod *object) bool { return pod.Phase == running && pod.Volume == volume }) ||
+	return m.some(w, firstWorker, firstJob, func(pod *object) bool { return pod.Phase == running && pod.Volume == volume && !pod.Checks }) ||
 		w.call.running && !w.call.cleanup && volumeOf(w.call.prime) == volume
 }
 
@@ -152,7 +153,7 @@ func (m *model) starts(w *world, pod *object, volume slot) {
 		m.require(false, "only what is ours: the administrator's volume is mounted")
 		return
 	}
-	if pod.Slot.isWorker() {
+	if pod.Slot.isWorker() && !pod.Checks {
 		m.beginsToWrite(w, volume, pod.Edition)
 	}
 	if !pod.Slot.isHookPod() {
@@ -187,7 +188,7 @@ func (m *model) beginsToWrite(w *world, volume slot, edition uint8) {
 	m.require(ours, "only a filled volume: a fill starts on a volume that was handed over")
 	// That is harmless unless the volume is handed over all the same.
 	d.Tainted = d.Tainted || d.Edition != 0 && d.Edition != edition || !d.Prepared && slices.Contains(m.hooks, prePopulate) ||
-		m.some(w, firstWorker, firstJob, func(pod *object) bool { return pod.Phase == running && pod.Volume == volume })
+		m.some(w, firstWorker, firstJob, func(pod *object) bool { return pod.Phase == running && pod.Volume == volume && !pod.Checks })
 	d.Edition, d.Full, d.Finished = edition, false, false
 }
 

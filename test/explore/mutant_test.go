@@ -71,6 +71,10 @@ func TestRemovingASafeguardIsCaught(t *testing.T) {
 			"for want of a node in its zone",
 		},
 		{
+			scenario{name: "an unknown driver's clone is not checked", cache: emptyClones, mutant: mutant{snapshot: trustEveryDriver}},
+			"one that is not filled is handed over",
+		},
+		{
 			scenario{name: "no timer is set", mutant: mutant{plan: func(p *plan) { p.until = 0 }}},
 			"the run ends with our finalizer on the claim",
 		},
@@ -86,6 +90,16 @@ func TestRemovingASafeguardIsCaught(t *testing.T) {
 			}
 			t.Errorf("%d states showed no violation with %q", found.states, test.want)
 		})
+	}
+}
+
+// trustEveryDriver has the lifecycle take the driver for one of its table.
+func trustEveryDriver(s *lifecycle.Snapshot) {
+	trusted := scenario{cache: trustedClones}
+	if class := s.Classes[className].DeepCopy(); class != nil && s.Source != nil {
+		source := *s.Source
+		class.Provisioner, source.Cache = trusted.driver(), trusted.cacheAt(int(editionOf(source.Cache.Goldens[0].Name)))
+		s.Classes[className], s.Source = class, &source
 	}
 }
 

@@ -100,6 +100,8 @@ func (s scenario) key(at slot) cleanup.Key {
 		return cleanup.KeyOf(owned.Pods, s.namespace(), state.WorkerName(claimUID, int(at-firstWorker)+1))
 	case at == placeholder:
 		return cleanup.KeyOf(owned.Pods, s.namespace(), state.PlaceholderName(claimUID))
+	case at.isSender():
+		return cleanup.KeyOf(owned.Pods, s.namespace(), state.SenderName(claimUID, int(at-firstSender)+1, 0))
 	case at.isHookPod():
 		return cleanup.KeyOf(owned.Pods, s.namespace(), s.key(at.job()).Name+"-x")
 	case at.isJob():
@@ -141,7 +143,7 @@ func (m *model) render(i id, from origin) metav1.Object {
 		object = m.renderPVC(o, meta)
 	case o.Slot.isVolume():
 		object = m.renderVolume(o, meta)
-	case o.Slot.isPod():
+	case o.Slot.isPod() || o.Slot.isSender():
 		object = m.renderPod(o, meta)
 	case o.Slot.isJob():
 		object = renderJob(o, meta)
@@ -207,11 +209,15 @@ func (m *model) renderPVC(o *object, meta metav1.ObjectMeta) *corev1.PersistentV
 	annotate(meta, nodeKey, "", o.Asked == "none")
 	annotate(meta, nodeKey, "node", o.Asked == "node")
 	annotate(meta, byController, "yes", o.Volume != none)
+	var golden *corev1.TypedObjectReference
+	if o.Edition != 0 {
+		golden = &corev1.TypedObjectReference{Kind: "PersistentVolumeClaim", Name: goldenPrefix + strconv.Itoa(int(o.Edition))}
+	}
 	return &corev1.PersistentVolumeClaim{
 		ObjectMeta: meta,
 		Spec: corev1.PersistentVolumeClaimSpec{
 			AccessModes: modes, Resources: corev1.VolumeResourceRequirements{Requests: size},
-			StorageClassName: ptr.To(className), VolumeName: m.keys[o.Volume].Name,
+			StorageClassName: ptr.To(className), VolumeName: m.keys[o.Volume].Name, DataSourceRef: golden,
 		},
 		Status: corev1.PersistentVolumeClaimStatus{Phase: corev1.PersistentVolumeClaimPhase(o.Phase)},
 	}
@@ -270,6 +276,9 @@ func (m *model) renderVolume(o *object, meta metav1.ObjectMeta) *corev1.Persiste
 			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{here}}},
 		}}
 	}
+	if m.cache != noCache {
+		volume.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: m.driver()}
+	}
 	if o.Retain {
 		volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 	}
@@ -310,7 +319,7 @@ func (m *model) renderPod(o *object, meta metav1.ObjectMeta) *corev1.Pod {
 	if o.Phase != running {
 		container = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: int32(o.Exit)}}
 	}
-	pod.Spec.NodeName, pod.Status.ContainerStatuses = "node", []corev1.ContainerStatus{{State: container}}
+	pod.Spec.NodeName, pod.Status.PodIP, pod.Status.ContainerStatuses = "node", "10.0.0.1", []corev1.ContainerStatus{{State: container}}
 	return pod
 }
 

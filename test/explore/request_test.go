@@ -159,7 +159,7 @@ func (m *model) serve(w *world, r *request) answer {
 		case m.refusesCreates(w):
 			w.toldTerminating = len(m.hooks) > 0
 			return denied
-		case live.exists() && s.isPod():
+		case live.exists() && (s.isPod() || s.isSender()):
 			return denied
 		case live.exists():
 			return conflict

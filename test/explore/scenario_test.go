@@ -32,6 +32,7 @@ type scenario struct {
 	fixedNamespace bool
 	// machinery adds what that package does: it ignores edits, mutates PVC', and may not write the condition.
 	machinery bool
+	cache     caching
 	// crowd is how many other claims wait for Kubernetes.
 	crowd int
 	gates uint8
@@ -65,6 +66,9 @@ var plain = []scenario{
 	{name: "zone-in-a-crowd", binding: firstConsumer, topology: zonal, crowd: 30},
 	{name: "machinery-pod", machinery: true, fixedNamespace: true, retain: true},
 	{name: "machinery-function", machinery: true, fixedNamespace: true, function: true},
+	{name: "cache-clone", cache: trustedClones, retain: true},
+	{name: "cache-empty-clone", cache: emptyClones},
+	{name: "cache-copy", cache: podCopies},
 }
 
 // filling reports whether a worker, or the fill function, is at work.

@@ -82,7 +82,7 @@ const (
 )
 
 func (m *model) depart(w *world, last id) {
-	if s := m.object(last).Slot; s != claim && s < firstJob {
+	if s := m.object(last).Slot; s != claim && s < firstJob || s.isSender() {
 		m.changeView(w, change{kind: departure, object: last})
 	}
 }
@@ -164,14 +164,14 @@ func (m *model) internView(v *view.View) id {
 		parts = append(parts, string(uid))
 	}
 	for key, seen := range v.Returned {
-		part := fmt.Sprint("returned", uint8(m.slots[key]), m.ids[seen.Object], v.Live[key])
+		part := fmt.Sprint("returned", key, m.ids[seen.Object], v.Live[key])
 		if stop := seen.Stop; stop != nil {
 			part += fmt.Sprint("judged", stop.Failure, stop.Unsent)
 		}
 		parts = append(parts, part)
 	}
 	for key := range v.Live {
-		parts = append(parts, fmt.Sprint("live", uint8(m.slots[key])))
+		parts = append(parts, fmt.Sprint("live", key))
 	}
 	if v.ClaimLive {
 		parts = append(parts, fmt.Sprint("claim", m.ids[v.Claim]))
@@ -229,7 +229,7 @@ func (m *model) cachedObjects(in *inputs) view.Cached {
 // snapshot adds to the view's own what the engine does.
 func (m *model) snapshot(in *inputs, v *view.View, cached view.Cached) lifecycle.Snapshot {
 	s := v.Snapshot(&m.scope, m.scope.KeyOf(claimNamespace, claimUID), cached, surroundings{m, in})
-	s.Now, s.Crowd, s.NoCondition, s.Slot = in.now.time(), announce.Crowd(m.crowd), m.machinery, lifecycle.SlotHeld
+	s.Now, s.Crowd, s.NoCondition, s.Slot, s.CopySlot = in.now.time(), announce.Crowd(m.crowd), m.machinery, lifecycle.SlotHeld, lifecycle.SlotHeld
 	s.Call, s.Memory, s.NamespacePhase = m.renderCall(in.call), *m.memories.values[in.memory], corev1.NamespaceActive
 	if in.toldTerminating {
 		s.NamespacePhase = corev1.NamespaceTerminating

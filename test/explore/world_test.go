@@ -42,7 +42,8 @@ const (
 	// transfer is an object that a function filler makes, and that an abort policy stops.
 	transfer      = firstJob + slot(maxPrimes*len(events))
 	firstTemplate = transfer + 1
-	slots         = firstTemplate + slot(maxPrimes*len(events))
+	firstSender   = firstTemplate + slot(maxPrimes*len(events))
+	slots         = firstSender + maxAttempts
 )
 
 func volumeOf(prime uint8) slot { return firstVolume + slot(prime-1) }
@@ -52,7 +53,8 @@ func (s slot) isWorker() bool   { return s >= firstWorker && s < placeholder }
 func (s slot) isPod() bool      { return s >= firstWorker && s < firstJob }
 func (s slot) isHookPod() bool  { return s >= firstHookPod && s < firstJob }
 func (s slot) isJob() bool      { return s >= firstJob && s < transfer }
-func (s slot) isTemplate() bool { return s >= firstTemplate }
+func (s slot) isTemplate() bool { return s >= firstTemplate && s < firstSender }
+func (s slot) isSender() bool   { return s >= firstSender }
 func (s slot) isTemporary() bool {
 	return s == prime || s >= firstWorker
 }
@@ -82,6 +84,8 @@ func (s slot) String() string {
 		return "placeholder"
 	case s == transfer:
 		return "transfer"
+	case s.isSender():
+		return fmt.Sprint("sender ", int(s-firstSender)+1)
 	case s.isHookPod():
 		return "pod of " + s.job().String()
 	case s.isTemplate():
@@ -118,7 +122,9 @@ var watches = []watch{
 	{"volumes", adminVolume, firstWorker},
 	{"pods", firstWorker, firstJob},
 	{"Jobs", firstJob, transfer},
-	{"PodTemplates", firstTemplate, slots},
+	{"PodTemplates", firstTemplate, firstSender},
+	// They are in the cache of pods. To let them lag alone only adds orders.
+	{"senders", firstSender, slots},
 }
 
 // The phases of objects, in Kubernetes' own words.
@@ -186,6 +192,8 @@ type object struct {
 	Edition       uint8 `json:"edition,omitempty"`
 	Exit          uint8 `json:"exit,omitempty"`
 	Unschedulable bool  `json:"unschedulable,omitempty"`
+	// Checks says that a worker only compares the volume with a golden one. A PVC' has an Edition if it is a clone.
+	Checks bool `json:"checks,omitempty"`
 	// Content is the edition that a worker, or the PVC' of a function, says is written.
 	Content uint8 `json:"content,omitempty"`
 	// Turn is on a Job whose turn has come.

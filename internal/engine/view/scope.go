@@ -3,6 +3,7 @@ package view
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -42,6 +43,27 @@ func (s *Scope) KeyOf(namespace string, claim types.UID) Key {
 	return Key{Namespace: cmp.Or(s.Namespace, namespace), UID: claim}
 }
 
+// ClaimKey returns the key of a claim.
+func (s *Scope) ClaimKey(claim *corev1.PersistentVolumeClaim) Key {
+	if s.NamesEntry(claim) {
+		return Key{Namespace: s.Catalog, UID: claim.UID}
+	}
+	return s.KeyOf(claim.Namespace, claim.UID)
+}
+
+// boundKey returns the key of the claim that a volume is bound to.
+func (s *Scope) boundKey(volume *corev1.PersistentVolume) Key {
+	ref := volume.Spec.ClaimRef
+	if s.fromCatalog(volume) {
+		return Key{Namespace: s.Catalog, UID: ref.UID}
+	}
+	return s.KeyOf(ref.Namespace, ref.UID)
+}
+
+func (s *Scope) fromCatalog(volume *corev1.PersistentVolume) bool {
+	return s.Catalog != "" && strings.HasPrefix(volume.Annotations[s.Prefix.PopulatedFrom()], state.CatalogKind+"/")
+}
+
 // keys returns the key of a temporary in the given namespace, if it can be one.
 func (s *Scope) keys(namespace string, claim types.UID) []Key {
 	if key := s.KeyOf(namespace, claim); claim != "" && key.Namespace == namespace {
@@ -53,7 +75,13 @@ func (s *Scope) keys(namespace string, claim types.UID) []Key {
 // Names reports whether a claim's dataSourceRef names our kind.
 func (s *Scope) Names(claim *corev1.PersistentVolumeClaim) bool {
 	ref := claim.Spec.DataSourceRef
-	return ref != nil && ref.Kind == s.Kind.Kind && ptr.Deref(ref.APIGroup, "") == s.Kind.Group
+	return ref != nil && ref.Kind == s.Kind.Kind && ptr.Deref(ref.APIGroup, "") == s.Kind.Group || s.NamesEntry(claim)
+}
+
+// NamesEntry reports whether it names an entry of the catalog.
+func (s *Scope) NamesEntry(claim *corev1.PersistentVolumeClaim) bool {
+	ref := claim.Spec.DataSourceRef
+	return s.Catalog != "" && ref != nil && ref.Kind == state.CatalogKind && ptr.Deref(ref.APIGroup, "") == s.Kind.Group
 }
 
 // Begun reports a claim that carries our finalizer or state.
@@ -79,8 +107,11 @@ func (s *Scope) PodKeys(pod *corev1.Pod) []Key {
 	return s.LabelKeys(pod)
 }
 
-// PrimeKeys returns the population whose PVC' has a claim's name, if any.
+// PrimeKeys returns the population whose PVC', or stage, has a claim's name, if any.
 func (s *Scope) PrimeKeys(claim *corev1.PersistentVolumeClaim) []Key {
+	if uid := state.ClaimOfStage(claim.Name); uid != "" && s.Catalog != "" {
+		return s.keys(claim.Namespace, uid)
+	}
 	return s.keys(claim.Namespace, state.ClaimOfPrime(s.PrimePrefix, claim.Name))
 }
 
@@ -88,7 +119,7 @@ func (s *Scope) PrimeKeys(claim *corev1.PersistentVolumeClaim) []Key {
 func (s *Scope) ClaimKeys(claim *corev1.PersistentVolumeClaim) []Key {
 	keys := s.PrimeKeys(claim)
 	if len(keys) == 0 || s.Begun(claim) || s.Names(claim) {
-		keys = append(keys, s.KeyOf(claim.Namespace, claim.UID))
+		keys = append(keys, s.ClaimKey(claim))
 	}
 	return keys
 }
@@ -96,8 +127,8 @@ func (s *Scope) ClaimKeys(claim *corev1.PersistentVolumeClaim) []Key {
 // VolumeKeys returns the populations that a volume may belong to.
 func (s *Scope) VolumeKeys(volume *corev1.PersistentVolume) []Key {
 	keys := s.ownKeys(volume)
-	if ref := volume.Spec.ClaimRef; ref != nil && ref.UID != "" && state.ClaimOfPrime(s.PrimePrefix, ref.Name) == "" {
-		keys = append(keys, s.KeyOf(ref.Namespace, ref.UID))
+	if ref := volume.Spec.ClaimRef; ref != nil && ref.UID != "" && (state.ClaimOfPrime(s.PrimePrefix, ref.Name) == "" || s.fromCatalog(volume)) {
+		keys = append(keys, s.boundKey(volume))
 	}
 	return slices.Compact(keys)
 }
@@ -109,10 +140,10 @@ func (s *Scope) ownKeys(volume *corev1.PersistentVolume) []Key {
 		keys = s.keys(ref.Namespace, state.ClaimOfPrime(s.PrimePrefix, ref.Name))
 	}
 	if mark := s.Prefix.MarkOf(volume); mark != nil {
-		keys = append(keys, s.KeyOf(mark.Namespace, mark.Claim))
+		keys = append(keys, s.KeyOf(cmp.Or(mark.Home, mark.Namespace), mark.Claim))
 	}
 	if hold := s.Prefix.HoldOf(volume); hold != nil {
-		keys = append(keys, s.KeyOf(hold.Namespace, hold.Claim))
+		keys = append(keys, s.KeyOf(cmp.Or(hold.Home, hold.Namespace), hold.Claim))
 	}
 	return keys
 }
@@ -146,8 +177,7 @@ func (s *Scope) KeepsClaim(claim *corev1.PersistentVolumeClaim, classes func(nam
 
 // KeepsVolume reports a volume of ours, or of a claim that is cached.
 func (s *Scope) KeepsVolume(volume *corev1.PersistentVolume, claims func(Key) *corev1.PersistentVolumeClaim) bool {
-	ref := volume.Spec.ClaimRef
-	return len(s.ownKeys(volume)) > 0 || ref != nil && claims(s.KeyOf(ref.Namespace, ref.UID)) != nil
+	return len(s.ownKeys(volume)) > 0 || volume.Spec.ClaimRef != nil && claims(s.boundKey(volume)) != nil
 }
 
 // accepts reports whether a claim that has no owner yet may become ours. class is that of its PVC', or nil.

@@ -45,7 +45,7 @@ type Cluster interface {
 // [View.SawDeleted] before the object leaves them, and must not be missed in both.
 func (v *View) Snapshot(scope *Scope, key Key, cached Cached, cluster Cluster) lifecycle.Snapshot {
 	s := lifecycle.Snapshot{
-		Config: scope.Config, Method: scope.Method, ClaimLive: v.ClaimLive, Live: maps.Clone(v.Live), SeesNodes: cluster.SeesNodes(),
+		Config: scope.Config, Method: scope.Method, ClaimLive: v.ClaimLive, Live: maps.Clone(v.Live), Inputs: maps.Clone(v.Inputs), SeesNodes: cluster.SeesNodes(),
 		Observed: owned.Observed{UID: key.UID, Namespace: key.Namespace, Claim: v.claim(cached.Claim), Objects: v.objects(cached.Objects)},
 		Warnings: latestWarnings(cached.Warnings), Classes: map[string]*storagev1.StorageClass{},
 	}
@@ -69,7 +69,11 @@ func (v *View) Snapshot(scope *Scope, key Key, cached Cached, cluster Cluster) l
 		addClass(s.ClaimClass().Parameters[state.DelegateParameter])
 	}
 	s.Named, s.Served = scope.Names(s.Claim), scope.accepts(s.Claim, s.PrimeClass())
-	s.Excluded = scope.Serves != nil && !scope.Serves(s.Claim.DeepCopy())
+	// An object with the claim's label, in a namespace that is not that of its temporaries, must not start a second population.
+	s.Excluded = scope.ClaimKey(s.Claim) != key || scope.Serves != nil && !scope.Serves(s.Claim.DeepCopy())
+	if scope.NamesEntry(s.Claim) && s.Claim.Namespace != scope.Catalog {
+		s.Method = lifecycle.ByCatalog
+	}
 	if source := s.DelegatedSource(); source != nil {
 		s.Named, s.Method, s.Source = true, lifecycle.ByProvisioner, source
 	}

@@ -34,6 +34,7 @@ type Pass struct {
 	// Returned holds the other objects, and Live says which of them were read and not merely written.
 	Returned map[cleanup.Key]cleanup.Observation
 	Live     map[cleanup.Key]bool
+	Inputs   map[string]lifecycle.Input
 }
 
 // EndPass forgets what requests have returned.
@@ -45,6 +46,9 @@ func (v *View) SawDeleted(key cleanup.Key, last metav1.Object) { put(&v.Departed
 // GotClaim takes in the claim as the API server has just returned it, or nil if it is gone.
 func (v *View) GotClaim(claim *corev1.PersistentVolumeClaim) { v.Claim, v.ClaimLive = claim, true }
 
+// GotInput takes in a claim that an item copies, as it has just been read.
+func (v *View) GotInput(name string, input lifecycle.Input) { put(&v.Inputs, name, input) }
+
 // Starting is told of each action before it is carried out.
 func (v *View) Starting(action lifecycle.Action) {
 	switch action.(type) {
@@ -53,7 +57,7 @@ func (v *View) Starting(action lifecycle.Action) {
 		v.Departed, v.Deleted = nil, nil
 	}
 	switch action.(type) {
-	case lifecycle.CreatePlaceholder, lifecycle.CreateWorker, lifecycle.CreateHook, lifecycle.ParkHook:
+	case lifecycle.CreatePlaceholder, lifecycle.CreateWorker, lifecycle.CreateSender, lifecycle.CreateHook, lifecycle.ParkHook:
 		// Even if the request fails, the object may be there now.
 		delete(v.Returned, action.Key().Object)
 		delete(v.Live, action.Key().Object)
@@ -61,7 +65,7 @@ func (v *View) Starting(action lifecycle.Action) {
 	switch action.(type) {
 	case lifecycle.CreateWorker, lifecycle.CallFill:
 		// What was confirmed before the fill says nothing about the time after it.
-		v.Live = nil
+		v.Live, v.Inputs = nil, nil
 	}
 }
 
@@ -140,9 +144,9 @@ func (v *View) objects(cached map[cleanup.Key]metav1.Object) map[cleanup.Key]cle
 	return objects
 }
 
-func put[V any](m *map[cleanup.Key]V, key cleanup.Key, value V) {
+func put[K comparable, V any](m *map[K]V, key K, value V) {
 	if *m == nil {
-		*m = map[cleanup.Key]V{}
+		*m = map[K]V{}
 	}
 	(*m)[key] = value
 }

@@ -133,12 +133,16 @@ func (a Audience) withhold(news News, changed bool, memory Memory) (Memory, time
 			memory.Withheld, memory.WithheldSince = news.Status.Reason, a.Now
 		}
 		return memory, memory.WithheldSince.Add(news.Patience.length(a.Crowd))
-	case changed && news.Status.Reason == state.Filling && condition != nil && condition.Reason == string(state.Filling):
+	case changed && showsProgress(news.Status.Reason) && condition != nil && condition.Reason == string(news.Status.Reason):
 		// The stored time is cut to the second.
 		return memory, condition.LastProbeTime.Add(progressInterval + time.Second)
 	}
 	memory.Withheld, memory.WithheldSince = "", time.Time{}
 	return memory, time.Time{}
+}
+
+func showsProgress(reason state.Reason) bool {
+	return reason == state.Filling || reason == state.WaitingForCache
 }
 
 // eventDue reports whether the status gets an Event now, and returns when that of a fill falls due.
@@ -148,7 +152,7 @@ func (a Audience) eventDue(news News, changed bool, shown Status, fillingAt time
 	switch reason {
 	case state.WaitingForConsumer:
 		return false, time.Time{}
-	case state.Stopping, state.Queued:
+	case state.Stopping, state.Queued, state.WaitingForCache:
 		return began, time.Time{}
 	case state.Filling:
 		// The condition says so at once. A fill that ends within a second is not worth an Event as well.

@@ -41,6 +41,8 @@ type Identity struct {
 	SharedNames bool
 	// FixedNamespace says that temporaries live in a namespace that users cannot write to.
 	FixedNamespace bool
+	// Catalog is the namespace in which claims of a cluster-scoped source have their temporaries. Only the ready-made populator has one.
+	Catalog string
 	// Owner is the provisioner whose claims alone are served, if any.
 	Owner string
 }
@@ -81,6 +83,14 @@ type Set struct {
 func (s Set) PrimeKey() cleanup.Key {
 	return cleanup.KeyOf(Claims, s.Namespace, s.PrimePrefix+string(s.UID))
 }
+
+// StageKey returns the address of the stage.
+func (s Set) StageKey() cleanup.Key {
+	return cleanup.KeyOf(Claims, s.Namespace, state.StageName(s.UID))
+}
+
+// InCatalog reports temporaries that live in the catalog namespace, where tenants cannot write.
+func (s Set) InCatalog() bool { return s.Catalog != "" && s.Namespace == s.Catalog }
 
 // PodKey returns the address of a pod beside the other temporaries.
 func (s Set) PodKey(name string) cleanup.Key { return cleanup.KeyOf(Pods, s.Namespace, name) }
@@ -167,9 +177,14 @@ func (s Set) BegunByAnother() bool {
 }
 
 // Prime returns PVC' if it is present and ours.
-func (s Set) Prime() *corev1.PersistentVolumeClaim {
-	if prime := At[*corev1.PersistentVolumeClaim](s.Observed, s.PrimeKey()); prime != nil && s.Ours(prime) {
-		return prime
+func (s Set) Prime() *corev1.PersistentVolumeClaim { return s.claim(s.PrimeKey()) }
+
+// Stage returns the stage if it is present and ours.
+func (s Set) Stage() *corev1.PersistentVolumeClaim { return s.claim(s.StageKey()) }
+
+func (s Set) claim(key cleanup.Key) *corev1.PersistentVolumeClaim {
+	if claim := At[*corev1.PersistentVolumeClaim](s.Observed, key); claim != nil && s.Ours(claim) {
+		return claim
 	}
 	return nil
 }
@@ -185,6 +200,11 @@ func (s Set) Pod(key cleanup.Key) *corev1.Pod {
 // Workers returns our pods that have a worker's name.
 func (s Set) Workers() []*corev1.Pod {
 	return s.pods(func(pod *corev1.Pod) bool { return state.ClaimOfWorker(pod.Name) == s.UID })
+}
+
+// Senders returns our pods that have a sender's name.
+func (s Set) Senders() []*corev1.Pod {
+	return s.pods(func(pod *corev1.Pod) bool { return state.ClaimOfSender(pod.Name) == s.UID })
 }
 
 // HookPods returns the pods of our hooks' Jobs.
