@@ -176,11 +176,17 @@ linters:
           files: ["${config-path}/internal/fill/**", "!$test"]
           allow:
             - github.com/volprime/volprime/api
+            - github.com/volprime/volprime/internal/capacity
             - github.com/volprime/volprime/internal/fill
             - github.com/volprime/volprime/internal/report
+            - github.com/volprime/volprime/internal/transfer
           deny:
-            - {pkg: github.com/volprime/volprime, desc: the worker imports only api and report}
+            - {pkg: github.com/volprime/volprime, desc: "the worker imports only api, capacity, report and transfer"}
             - {pkg: k8s.io/client-go, desc: the worker never talks to the API server}
+        writing:
+          list-mode: lax
+          files: ["${config-path}/internal/fill/{failure,survey,tally,target,unpack,vmdisk}/**", "!$test"]
+          deny: [{pkg: github.com/volprime/volprime/internal/fill/source, desc: what decodes and writes knows nothing of where data comes from}]
         plugin:
           list-mode: lax
           files: ["${config-path}/internal/plugin/**", "!$test"]

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/volprime/volprime/internal/fill"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/progress"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/report"
@@ -33,7 +34,7 @@ a retry cannot help. After any other, run it again: it resumes where it can.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return runToResult(cmd, terminationLog, func(ctx context.Context) (report.Result, error) {
 				if opts.Target == "" {
-					return report.Result{}, source.Permanentf("--target is empty")
+					return report.Result{}, failure.Permanentf("--target is empty")
 				}
 				if err := prepareWorker(ctx, manifest, &opts); err != nil {
 					return report.Result{}, err
@@ -70,14 +71,14 @@ func prepareWorker(ctx context.Context, manifest string, opts *fill.Options) err
 	if manifest != "-" {
 		var err error
 		if in, err = os.Open(manifest); err != nil {
-			return source.Permanentf("reading --source: %w", err)
+			return failure.Permanentf("reading --source: %w", err)
 		}
 		defer in.Close()
 	}
 	volumeSource, err := fill.ReadManifest(in)
 	if err != nil {
 		// A parser may quote the text that it stumbled over.
-		return source.Permanentf("reading %s: %s", in.Name(), new(source.Redactor).Redact(err.Error()))
+		return failure.Permanentf("reading %s: %s", in.Name(), new(source.Redactor).Redact(err.Error()))
 	}
 	opts.Spec = &volumeSource.Spec
 	opts.UserAgent = "volprime/" + version.String()

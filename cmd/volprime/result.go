@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/report"
 )
 
@@ -36,7 +36,7 @@ func runToResult(cmd *cobra.Command, terminationLog string, work func(context.Co
 			fmt.Fprintln(cmd.ErrOrStderr(), "volprime: writing --termination-log:", err)
 		}
 	}
-	if source.IsPermanent(err) && !errors.As(err, new(exitError)) {
+	if failure.IsPermanent(err) && !errors.As(err, new(exitError)) {
 		return exitError{err, report.ExitPermanent}
 	} else if err == nil {
 		fmt.Fprintln(cmd.OutOrStdout(), result.Message)

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/volprime/volprime/internal/fill"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/progress"
-	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/survey"
 	"github.com/volprime/volprime/internal/report"
 	"github.com/volprime/volprime/internal/transfer"
@@ -66,11 +66,11 @@ help, and 67 that the volume does not have the fingerprint of --expect.`,
 
 func (o *sendOptions) run(ctx context.Context, log io.Writer) (report.Result, error) {
 	if _, _, err := net.SplitHostPort(o.to); err != nil {
-		return report.Result{}, source.Permanentf("--to: %w", err)
+		return report.Result{}, failure.Permanentf("--to: %w", err)
 	}
 	dial, err := transfer.DialWithKey(o.to, os.Getenv(transfer.KeyVariable))
 	if err != nil {
-		return report.Result{}, source.Permanent(err)
+		return report.Result{}, failure.Permanent(err)
 	}
 	var noted time.Time
 	s := &sender.Sender{Dial: dial, Item: o.item, Patience: o.patience, Lost: func(err error) {
@@ -80,7 +80,7 @@ func (o *sendOptions) run(ctx context.Context, log io.Writer) (report.Result, er
 		}
 	}}
 	data, err := o.open(ctx)
-	if source.IsPermanent(err) {
+	if failure.IsPermanent(err) {
 		return report.Result{}, s.Report(ctx, err)
 	} else if err != nil {
 		return report.Result{}, err

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/target"
 	"github.com/volprime/volprime/internal/report"
@@ -21,10 +22,10 @@ func defaultUnpack(block bool) v1alpha1.Unpack {
 
 func (w *worker) checkBlockSpec() error {
 	if n := len(w.Spec.Items); n != 1 {
-		return source.Permanentf("%s, but there are %d items", blockRule, n)
+		return failure.Permanentf("%s, but there are %d items", blockRule, n)
 	}
 	if w.Spec.Items[0].Unpack == v1alpha1.UnpackArchive {
-		return source.Permanentf("%s, but unpack: Archive gives a tree; use DiskImage for an archive that holds one disk", blockRule)
+		return failure.Permanentf("%s, but unpack: Archive gives a tree; use DiskImage for an archive that holds one disk", blockRule)
 	}
 	return nil
 }
@@ -32,7 +33,7 @@ func (w *worker) checkBlockSpec() error {
 // checkForBlock refuses a tree, unless it holds just one file.
 func (it *item) checkForBlock() error {
 	if !it.single && (len(it.archives) > 0 || len(it.files) != 1 || it.files[0].Kind != source.Regular) {
-		return it.fail(nil, source.Permanentf("%s, but the source is a tree", blockRule))
+		return it.fail(nil, failure.Permanentf("%s, but the source is a tree", blockRule))
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/target"
 )
@@ -17,7 +18,7 @@ const maxVersions = 5
 func (w *worker) runLatest(ctx context.Context, j *job) error {
 	err := w.runJob(ctx, j)
 	for range maxVersions {
-		if j.src == nil || j.src.Object == nil || j.item.single || !errors.Is(err, source.ErrChanged) || errors.Is(err, target.ErrStale) {
+		if j.src == nil || j.src.Object == nil || j.item.single || !errors.Is(err, failure.ErrChanged) || errors.Is(err, target.ErrStale) {
 			break
 		}
 		var latest source.File

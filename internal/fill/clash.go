@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"path"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 // checkClashes looks for files that a later item would replace only because their source gave both the same name. Where
@@ -22,7 +22,7 @@ func (p *plan) checkClashes(warn func(string)) error {
 		case earlier.namesFile():
 			warn(replaced(j.item, earlier, j.place()))
 		default:
-			return j.item.fail(nil, source.Permanentf("it would replace the file %.200q of items[%d], since both sources give that name: end each item's path with a file name",
+			return j.item.fail(nil, failure.Permanentf("it would replace the file %.200q of items[%d], since both sources give that name: end each item's path with a file name",
 				j.place(), earlier.index))
 		}
 	}

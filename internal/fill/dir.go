@@ -12,6 +12,7 @@ import (
 
 	"github.com/volprime/volprime/api/v1alpha1"
 	"github.com/volprime/volprime/internal/fill/download"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/target"
 	"github.com/volprime/volprime/internal/report"
@@ -28,7 +29,7 @@ func (w *worker) fillDir(ctx context.Context, cancel context.CancelCauseFunc) (r
 		return result, err
 	}
 	defer func() {
-		if source.IsPermanent(err) || errors.Is(err, target.ErrStale) {
+		if failure.IsPermanent(err) || errors.Is(err, target.ErrStale) {
 			_ = dir.Discard()
 		}
 		if closeErr := dir.Close(); err == nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/volprime/volprime/api/v1alpha1"
 	"github.com/volprime/volprime/internal/fill/download"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/progress"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/sent"
@@ -43,7 +44,7 @@ type Options struct {
 	Stall, Backoff time.Duration
 }
 
-// Run fills the target. Its error holds no credential, and source.IsPermanent tells whether a retry can help. The result
+// Run fills the target. Its error holds no credential, and failure.IsPermanent tells whether a retry can help. The result
 // of a failure is empty, but for the Size to ask for if the volume is too small.
 func Run(ctx context.Context, opts Options) (report.Result, error) {
 	w := newWorker(opts)
@@ -62,8 +63,8 @@ func (w *worker) redacted(result report.Result, err error) (report.Result, error
 		return result, nil
 	}
 	safe := errors.New(w.redactor.Redact(err.Error()))
-	if source.IsPermanent(err) {
-		safe = source.Permanent(safe)
+	if failure.IsPermanent(err) {
+		safe = failure.Permanent(safe)
 	}
 	if !errors.Is(err, target.ErrFull) {
 		result.Size = report.Size{}
@@ -97,7 +98,7 @@ const maxPasses = 4
 // start checks the spec, and has open make the source of each item. stop frees what the sources use.
 func (w *worker) start(open func(env *source.Env, index int) (source.Source, error)) (stop func(), err error) {
 	if err := w.Spec.Validate(); err != nil {
-		return nil, source.Permanentf("the VolumeSource is not valid: %w", err)
+		return nil, failure.Permanentf("the VolumeSource is not valid: %w", err)
 	}
 	if err := w.setUp(); err != nil {
 		return nil, err
@@ -143,7 +144,7 @@ func (w *worker) run(ctx context.Context) (report.Result, error) {
 	for pass := 1; ; pass++ {
 		result, err := w.pass(ctx, block)
 		var failed *itemError
-		if pass == maxPasses || ctx.Err() != nil || !errors.Is(err, source.ErrChanged) || !errors.As(err, &failed) {
+		if pass == maxPasses || ctx.Err() != nil || !errors.Is(err, failure.ErrChanged) || !errors.As(err, &failed) {
 			return result, err
 		}
 		if w.note(fmt.Sprintf("%v; starting on it again", err)); isSent(&w.Spec.Items[failed.index]) {

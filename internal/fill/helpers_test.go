@@ -23,8 +23,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/progress"
-	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/report"
 )
 
@@ -212,8 +212,8 @@ const (
 
 func (o outcome) failed(t *testing.T, permanent bool, cause string) {
 	t.Helper()
-	if o.err == nil || source.IsPermanent(o.err) != permanent || !strings.Contains(o.err.Error(), cause) {
-		t.Fatalf("got the error %v (permanent: %v), want one that says %q (permanent: %v)", o.err, source.IsPermanent(o.err), cause, permanent)
+	if o.err == nil || failure.IsPermanent(o.err) != permanent || !strings.Contains(o.err.Error(), cause) {
+		t.Fatalf("got the error %v (permanent: %v), want one that says %q (permanent: %v)", o.err, failure.IsPermanent(o.err), cause, permanent)
 	}
 }
 

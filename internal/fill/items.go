@@ -16,6 +16,7 @@ import (
 
 	"github.com/volprime/volprime/api/v1alpha1"
 	"github.com/volprime/volprime/internal/capacity"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/progress"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/target"
@@ -90,7 +91,7 @@ func (w *worker) newItem(index int, listing *source.Listing, fallback v1alpha1.U
 	oneFile := len(it.archives) == 0 && len(it.files) == 1 && it.files[0].Kind == source.Regular
 	switch {
 	case it.member != "" && it.unpack != v1alpha1.UnpackDiskImage:
-		return nil, source.Permanentf("member picks a disk from an archive, so it needs unpack: DiskImage")
+		return nil, failure.Permanentf("member picks a disk from an archive, so it needs unpack: DiskImage")
 	case it.unpack == v1alpha1.UnpackNone && listing.Opaque != nil:
 		return nil, listing.Opaque
 	case it.unpack == v1alpha1.UnpackNone:
@@ -102,7 +103,7 @@ func (w *worker) newItem(index int, listing *source.Listing, fallback v1alpha1.U
 	case it.unpack == v1alpha1.UnpackDiskImage && len(it.files) == 0 && len(it.archives) > 0:
 		it.single = true
 	default:
-		return nil, source.Permanentf("unpack: %s takes a single file, but the source holds %d", it.unpack, len(listing.Files))
+		return nil, failure.Permanentf("unpack: %s takes a single file, but the source holds %d", it.unpack, len(listing.Files))
 	}
 	return it, nil
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 )
 
@@ -43,7 +44,7 @@ func (w *worker) screen(it *item, src *source.File) func(head []byte, mediaType 
 	}
 	return func(head []byte, mediaType string) error {
 		if what := standIn(head, mediaType, ending); what != "" {
-			return source.Refusedf("the source sent %s; if that is what you want, give its sha256", what)
+			return failure.Refusedf("the source sent %s; if that is what you want, give its sha256", what)
 		}
 		return nil
 	}

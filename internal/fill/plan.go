@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/target"
 	"github.com/volprime/volprime/internal/fill/unpack"
@@ -59,7 +60,7 @@ func (p *plan) addSingle(it *item) error {
 	dir, base := path.Split(it.path)
 	if base == "" || base == "." {
 		if base = it.singleName(); base == "." || base == ".." || base == "/" || strings.ContainsRune(base, 0) {
-			return source.Permanentf("the source gives the file no name: end the item's path with one")
+			return failure.Permanentf("the source gives the file no name: end the item's path with one")
 		}
 	}
 	j.Stage, j.Path = p.dir.Stage(dir), base
@@ -129,15 +130,15 @@ func claim(isFile map[string]bool, name string, file bool) error {
 		case !taken:
 			isFile[name] = file
 		case was && file:
-			return source.Permanentf("two files of the source would both be written at %.200q", name)
+			return failure.Permanentf("two files of the source would both be written at %.200q", name)
 		case was || file:
-			return source.Permanentf("the source has %.200q both as a folder and as a file or link", name)
+			return failure.Permanentf("the source has %.200q both as a folder and as a file or link", name)
 		default:
 			return nil
 		}
 	}
 	if file {
-		return source.Permanentf("the source has a file without a name")
+		return failure.Permanentf("the source has a file without a name")
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/volprime/volprime/api/v1alpha1"
 	"github.com/volprime/volprime/internal/capacity"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/progress"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/mounted"
@@ -40,7 +41,7 @@ func (w *worker) look(ctx context.Context, look Look) (report.Result, error) {
 		spec := &w.Spec.Items[index]
 		switch {
 		case spec.PersistentVolumeClaim != nil && look.Measure && look.Claims == "":
-			return nil, source.Permanentf("to measure a claim, mount it at DIR/%d and pass --claims DIR", index)
+			return nil, failure.Permanentf("to measure a claim, mount it at DIR/%d and pass --claims DIR", index)
 		case spec.PersistentVolumeClaim != nil && look.Measure:
 			claims[index] = &mounted.Claim{Volume: filepath.Join(look.Claims, strconv.Itoa(index)), Path: spec.PersistentVolumeClaim.Path}
 			return claims[index], nil
@@ -103,7 +104,7 @@ func (it *item) takeClaim(claim *mounted.Claim) error {
 		it.unpack = v1alpha1.UnpackDiskImage
 		it.wrote(it.only(), it.only().Size, it.packedSize)
 	case claim.Folder != nil && claim.Folder.Size.Guessed:
-		return it.fail(nil, source.Permanentf("the claim has folders that user %d may not read: set spec.owner, or spec.pod.securityContext, to an ID that may", os.Geteuid()))
+		return it.fail(nil, failure.Permanentf("the claim has folders that user %d may not read: set spec.owner, or spec.pod.securityContext, to an ID that may", os.Geteuid()))
 	case claim.Folder != nil:
 		it.seen.tree = &tally.Tree{}
 		it.seen.tree.AddCounted(tally.Totals{Bytes: claim.Folder.Size.Bytes, Files: claim.Folder.Size.Files}, claim.Folder.Usage)

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"os"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 )
 
@@ -21,10 +22,10 @@ func (w *worker) roots() (*x509.CertPool, error) {
 	if w.CAFile != "" {
 		pem, err := os.ReadFile(w.CAFile)
 		if err != nil {
-			return nil, source.Refusedf("reading --ca-file: %w", err)
+			return nil, failure.Refusedf("reading --ca-file: %w", err)
 		}
 		if !add(pem) {
-			return nil, source.Refusedf("--ca-file %s holds no PEM certificate", w.CAFile)
+			return nil, failure.Refusedf("--ca-file %s holds no PEM certificate", w.CAFile)
 		}
 	}
 	if w.Spec.CABundle == nil {
@@ -32,18 +33,18 @@ func (w *worker) roots() (*x509.CertPool, error) {
 	}
 	name := w.Spec.CABundle.ConfigMapRef.Name
 	if w.ConfigMaps == "" {
-		return nil, source.Permanentf("spec.caBundle needs the ConfigMap %q: put its certificates in a file DIR/%s/KEY, and pass --config-maps DIR", name, name)
+		return nil, failure.Permanentf("spec.caBundle needs the ConfigMap %q: put its certificates in a file DIR/%s/KEY, and pass --config-maps DIR", name, name)
 	}
 	keys, err := source.ReadKeys(w.ConfigMaps, name)
 	if err != nil {
-		return nil, source.Refusedf("reading the ConfigMap %q of spec.caBundle: %w", name, err)
+		return nil, failure.Refusedf("reading the ConfigMap %q of spec.caBundle: %w", name, err)
 	}
 	found := false
 	for _, pem := range keys {
 		found = add([]byte(pem)) || found
 	}
 	if !found {
-		return nil, source.Refusedf("the ConfigMap %q of spec.caBundle holds no PEM certificate", name)
+		return nil, failure.Refusedf("the ConfigMap %q of spec.caBundle holds no PEM certificate", name)
 	}
 	return pool, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/sent"
 	"github.com/volprime/volprime/internal/fill/tally"
@@ -49,7 +50,7 @@ func (w *worker) dismissSenders(err error, theirFault bool) {
 	case w.senders == nil:
 	case err == nil:
 		w.senders.Close(&transfer.Order{Complete: true})
-	case source.IsPermanent(err), theirFault:
+	case failure.IsPermanent(err), theirFault:
 		w.senders.Close(&transfer.Order{Failure: transfer.FailureOf(err)})
 	default:
 		w.senders.Close(nil)
@@ -68,7 +69,7 @@ func (w *worker) sentAs(it *item, kind transfer.Kind) *sent.Source {
 func (w *worker) keepAsSent(it *item) error {
 	if folder := w.sentAs(it, transfer.Folder); folder != nil {
 		if how := w.Spec.Items[it.index].Unpack; how != "" && how != v1alpha1.UnpackNone {
-			return source.Permanentf("unpack: %s takes a single file, but the source is a folder", how)
+			return failure.Permanentf("unpack: %s takes a single file, but the source is a folder", how)
 		}
 		offer := folder.Offer()
 		it.unpack, it.seen.tree = v1alpha1.UnpackNone, &tally.Tree{}

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/volprime/volprime/api/v1alpha1"
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/survey"
 	"github.com/volprime/volprime/internal/report"
 	"github.com/volprime/volprime/internal/transfer"
@@ -257,7 +257,7 @@ func TestACopyOfAClaimThatChanges(t *testing.T) {
 				sh(t, to, `cmp z/3 "$1/z/3"`, from)
 				continue
 			}
-			if r.wait().failed(t, forNow, "changed while"); !errors.Is(err, sender.ErrChanged) || source.IsPermanent(err) {
+			if r.wait().failed(t, forNow, "changed while"); !errors.Is(err, sender.ErrChanged) || failure.IsPermanent(err) {
 				t.Errorf("%s: the sender says %v", change, err)
 			}
 		}

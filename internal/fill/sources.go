@@ -2,6 +2,7 @@ package fill
 
 import (
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/azureblob"
 	"github.com/volprime/volprime/internal/fill/source/gcs"
@@ -35,5 +36,5 @@ func newSource(env *source.Env, spec *v1alpha1.VolumeSourceSpec, item *v1alpha1.
 	case item.Git != nil:
 		return git.New(env, item.Git)
 	}
-	return nil, source.Permanentf("this worker does not know the item's kind of source")
+	return nil, failure.Permanentf("this worker does not know the item's kind of source")
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/volprime/volprime/api/v1alpha1"
 	"github.com/volprime/volprime/internal/fill/download"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/span"
 	"github.com/volprime/volprime/internal/fill/tally"
@@ -125,7 +126,7 @@ func (w *worker) read(ctx context.Context, it *item, src *source.File, decode fu
 	}
 	in.Close()
 	// So does one of a file that was overwritten meanwhile.
-	if unsure := file.Confirm(ctx); err == nil || errors.Is(unsure, source.ErrChanged) {
+	if unsure := file.Confirm(ctx); err == nil || errors.Is(unsure, failure.ErrChanged) {
 		return unsure
 	}
 	return err

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/volprime/volprime/internal/capacity"
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 const (
@@ -123,7 +123,7 @@ type Failure struct {
 // FailureOf converts err.
 func FailureOf(err error) *Failure {
 	text := err.Error()
-	return &Failure{text[:min(len(text), maxFailure)], source.IsPermanent(err)}
+	return &Failure{text[:min(len(text), maxFailure)], failure.IsPermanent(err)}
 }
 
 func (f *Failure) Error() string { return f.Text }
@@ -131,9 +131,9 @@ func (f *Failure) Error() string { return f.Text }
 // Err returns the failure in its class, which is one that is not tried again at once.
 func (f *Failure) Err() error {
 	if f.Permanent {
-		return source.Permanent(f)
+		return failure.Permanent(f)
 	}
-	return source.Refused(f)
+	return failure.Refused(f)
 }
 
 // Message is anything that is sent as a line of JSON.

@@ -18,8 +18,8 @@ import (
 
 	"github.com/volprime/volprime/api/v1alpha1"
 	worker "github.com/volprime/volprime/internal/fill"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/progress"
-	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/survey"
 	"github.com/volprime/volprime/internal/report"
 )
@@ -163,7 +163,7 @@ func (o outcome) failed(permanent bool, words []string) outcome {
 		return o
 	}
 	o.t.Log(o.err)
-	if source.IsPermanent(o.err) != permanent {
+	if failure.IsPermanent(o.err) != permanent {
 		o.t.Errorf("permanent is %t, want %t: %v", !permanent, permanent, o.err)
 	}
 	for _, word := range words {

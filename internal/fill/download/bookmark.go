@@ -9,11 +9,11 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 // ErrBookmark says that a file cannot be read on from a bookmark.
-var ErrBookmark = fmt.Errorf("%w: it cannot be read on from where an earlier attempt stopped", source.ErrChanged)
+var ErrBookmark = fmt.Errorf("%w: it cannot be read on from where an earlier attempt stopped", failure.ErrChanged)
 
 // bookmark is a place from which another attempt can read on, and still verify the whole file. It is stored as JSON.
 type bookmark struct {

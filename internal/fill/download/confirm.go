@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 )
 
@@ -16,7 +17,7 @@ type reading struct {
 	sum    uint32
 }
 
-// Confirm fails with source.ErrChanged if the file was overwritten while it was read. A reply shows only the version
+// Confirm fails with failure.ErrChanged if the file was overwritten while it was read. A reply shows only the version
 // that the file had when the reply began, so that takes one more request.
 func (f *File) Confirm(ctx context.Context) error {
 	if !f.src.Mutable || f.src.Digest != nil {
@@ -29,7 +30,7 @@ func (f *File) Confirm(ctx context.Context) error {
 	} else if f.Seekable() {
 		err = (&transfer{File: f, to: 1, quiet: true, emit: func(b *buffer) error { b.release(); return nil }}).run(ctx)
 	}
-	if source.IsRefused(err) && !errors.As(err, new(exhaustedError)) {
+	if failure.IsRefused(err) && !errors.As(err, new(exhaustedError)) {
 		// The link is used up.
 		return nil
 	}
@@ -48,7 +49,7 @@ func (f *File) compare(ctx context.Context, read *reading) error {
 		case reply.MediaType == "text/html" && read.reply.MediaType != reply.MediaType:
 			// A page says that the link is used up.
 		case reply.Size >= 0 && reply.Size != f.src.Size:
-			err = fmt.Errorf("%w: it had %d bytes, and now has %d", source.ErrChanged, f.src.Size, reply.Size)
+			err = fmt.Errorf("%w: it had %d bytes, and now has %d", failure.ErrChanged, f.src.Size, reply.Size)
 		case reply.Partial:
 			_, _ = io.CopyN(io.Discard, body, 2)
 			_ = body.Close()

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 )
 
@@ -110,7 +111,7 @@ func (t *transfer) try(ctx context.Context) error {
 	t.notePace()
 	// Reading the end also frees the connection for the next request.
 	if n, _ := body.Read(make([]byte, 1)); n > 0 && t.to == t.src.Size {
-		return fmt.Errorf("%w: it is longer than the %d bytes that were listed", source.ErrChanged, t.src.Size)
+		return fmt.Errorf("%w: it is longer than the %d bytes that were listed", failure.ErrChanged, t.src.Size)
 	}
 	return nil
 }
@@ -164,7 +165,7 @@ func (t *transfer) catchUp(body io.Reader) error {
 		return fmt.Errorf("the download, which cannot continue by range, broke off before byte %d again: %w", t.at, err)
 	}
 	if sum.Sum32() != t.seen {
-		return fmt.Errorf("%w: its first %d bytes are no longer the same", source.ErrChanged, t.at)
+		return fmt.Errorf("%w: its first %d bytes are no longer the same", failure.ErrChanged, t.at)
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 )
 
@@ -81,7 +82,7 @@ func (g *Group) connected(ctx context.Context, try func() error) error {
 		return err
 	}
 	err := try()
-	asked, throttled := source.RetryAfter(err)
+	asked, throttled := failure.RetryAfter(err)
 	g.release(throttled, asked)
 	return err
 }
@@ -100,7 +101,7 @@ func (g *Group) retry(ctx context.Context, moved *atomic.Int64, try func() error
 	ours, all := moved.Load(), g.moved.Load()
 	for {
 		err := try()
-		asked, throttled := source.RetryAfter(err)
+		asked, throttled := failure.RetryAfter(err)
 
 		var own ownError
 		switch {
@@ -110,10 +111,10 @@ func (g *Group) retry(ctx context.Context, moved *atomic.Int64, try func() error
 			return own.error
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case source.IsPermanent(err), source.IsRefused(err), errors.Is(err, source.ErrChanged):
+		case failure.IsPermanent(err), failure.IsRefused(err), errors.Is(err, failure.ErrChanged):
 			return err
 		case asked > maxRetryAfter:
-			return source.Refusedf("%w; the server asks to wait for %s", err, asked.Round(time.Second))
+			return failure.Refusedf("%w; the server asks to wait for %s", err, asked.Round(time.Second))
 		}
 
 		// A listing may have worked for long before it met its first failure.
@@ -121,7 +122,7 @@ func (g *Group) retry(ctx context.Context, moved *atomic.Int64, try func() error
 			since = time.Now()
 		}
 		progress := moved.Load() - ours
-		if errors.Is(err, source.ErrStalled) {
+		if errors.Is(err, failure.ErrStalled) {
 			// A trickle on each of the file's connections would never end.
 			progress -= connectionsPerFile * source.Trickle
 		}
@@ -130,7 +131,7 @@ func (g *Group) retry(ctx context.Context, moved *atomic.Int64, try func() error
 		}
 		ours, all = moved.Load(), g.moved.Load()
 		if throttled && failures >= maxThrottles || !throttled && (failures >= maxFailures || time.Since(since) > maxSilence) {
-			return source.Refused(exhaustedError{fmt.Errorf("%w (tried %d times)", err, failures)})
+			return failure.Refused(exhaustedError{fmt.Errorf("%w (tried %d times)", err, failures)})
 		}
 		wait := g.opts.Backoff << min(failures, 5) / 2
 		if failures == 0 && !throttled {

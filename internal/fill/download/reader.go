@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 const (
@@ -255,7 +255,7 @@ func (r *Reader) admit(index int64, streamed bool) error {
 			earlier, seen = r.streamed[i], true
 		}
 		if seen && earlier != sum {
-			return fmt.Errorf("%w: two readings of byte %d and those after it differ", source.ErrChanged, index*blockSize)
+			return fmt.Errorf("%w: two readings of byte %d and those after it differ", failure.ErrChanged, index*blockSize)
 		}
 		if streamed {
 			r.streamed = append(r.streamed, sum)

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 )
 
@@ -58,7 +59,7 @@ func TestReadsInAnyOrder(t *testing.T) {
 }
 
 func TestTheDigestVouchesForWhatWasReadByRange(t *testing.T) {
-	wantVouching(t, ChunkSize, source.ErrChanged)
+	wantVouching(t, ChunkSize, failure.ErrChanged)
 	// The two ends are not fetched again, but hashed as they were read.
 	wantVouching(t, 0, ErrMismatch)
 	wantVouching(t, 2*ChunkSize+1, ErrMismatch)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 )
 
@@ -26,7 +27,7 @@ func (t *transfer) open(ctx context.Context) (io.ReadCloser, error) {
 	}
 	if errors.Is(err, source.ErrWrongReply) {
 		if t.wrong++; t.wrong > maxWrongReplies {
-			err = fmt.Errorf("%w: %w", source.ErrChanged, err)
+			err = fmt.Errorf("%w: %w", failure.ErrChanged, err)
 		}
 	}
 	if err != nil {

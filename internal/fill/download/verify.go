@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 )
 
@@ -51,7 +52,7 @@ func (v *verifier) check() error {
 			if v.html {
 				hint = "; they are an HTML page, perhaps a login or error page"
 			}
-			err := source.Permanentf("%w: the %s digest should be %x, but the %d bytes received have %x%s", ErrMismatch, want.Algorithm, want.Sum, v.size, got, hint)
+			err := failure.Permanentf("%w: the %s digest should be %x, but the %d bytes received have %x%s", ErrMismatch, want.Algorithm, want.Sum, v.size, got, hint)
 			if v.want.Review != nil {
 				return v.want.Review(err)
 			}

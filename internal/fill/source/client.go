@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 // ClientOptions configures NewClient. The zero value is fit for use.
@@ -58,7 +60,7 @@ var harmlessHeaders = []string{"Accept", "Accept-Encoding", "Range", "User-Agent
 
 func checkRedirect(req *http.Request, via []*http.Request) error {
 	if len(via) > maxRedirects {
-		return Refusedf("stopped after %d redirects", maxRedirects)
+		return failure.Refusedf("stopped after %d redirects", maxRedirects)
 	}
 	req.Header.Del("Referer")
 	elsewhere := func(r *http.Request) bool { return !SameService(via[0].URL, r.URL) }

@@ -5,6 +5,8 @@ import (
 	"crypto/sha512"
 	"encoding/hex"
 	"hash"
+
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 // Digest is the checksum that a file's bytes must have, before any unpacking.
@@ -44,7 +46,7 @@ func parseDigest(algorithm string, newHash func() hash.Hash, digits string) (*Di
 	}
 	sum, err := hex.DecodeString(digits)
 	if size := newHash().Size(); err != nil || len(sum) != size {
-		return nil, Permanentf("%s %q is not %d hexadecimal digits", algorithm, digits, 2*size)
+		return nil, failure.Permanentf("%s %q is not %d hexadecimal digits", algorithm, digits, 2*size)
 	}
 	return &Digest{Algorithm: algorithm, New: newHash, Sum: sum}, nil
 }

@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 // Env is what the worker gives every source.
@@ -58,11 +60,11 @@ func (e *Env) Secret(name string) (Secret, error) {
 		return nil, nil
 	}
 	if e.Secrets == "" {
-		return nil, Permanentf("the Secret %q is needed: put each of its keys in a file DIR/%s/KEY, and pass --secrets DIR", name, name)
+		return nil, failure.Permanentf("the Secret %q is needed: put each of its keys in a file DIR/%s/KEY, and pass --secrets DIR", name, name)
 	}
 	secret, err := ReadKeys(e.Secrets, name)
 	if err != nil {
-		return nil, Refusedf("reading the Secret %q: %w", name, err)
+		return nil, failure.Refusedf("reading the Secret %q: %w", name, err)
 	}
 	for key, value := range secret {
 		secret[key] = strings.TrimRight(strings.TrimPrefix(value, "\uFEFF"), "\r\n")

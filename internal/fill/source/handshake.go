@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 // certificate is a client certificate, with the connections that have shown it.
@@ -69,11 +71,11 @@ func (h *handshake) explain(err error) error {
 	var alert *net.OpError
 	switch {
 	case errors.As(err, new(x509.UnknownAuthorityError)):
-		return Refusedf("%w; name the server's certificate authority in spec.caBundle", err)
+		return failure.Refusedf("%w; name the server's certificate authority in spec.caBundle", err)
 	case errors.As(err, new(*tls.CertificateVerificationError)):
-		return Refused(err)
+		return failure.Refused(err)
 	case errors.As(err, &alert) && alert.Op == "remote error" && !strings.HasSuffix(alert.Error(), "internal error"):
-		return Refusedf("the server refused the TLS handshake: %w%s", alert.Err, h.hint())
+		return failure.Refusedf("the server refused the TLS handshake: %w%s", alert.Err, h.hint())
 	case h.hint() != "":
 		// With TLS 1.3, the connection's reset can overtake the server's reason.
 		return fmt.Errorf("%w%s", err, h.hint())
@@ -86,7 +88,7 @@ func (h *handshake) refusedByStatus(resp *http.Response) error {
 	const badCertificate, noCertificate = 495, 496
 	plain400 := resp.StatusCode == http.StatusBadRequest && resp.Request.Header.Get("Range") == "" && strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html")
 	if (plain400 || resp.StatusCode == badCertificate || resp.StatusCode == noCertificate) && h.hint() != "" {
-		return Refusedf("status %d%s", resp.StatusCode, h.hint())
+		return failure.Refusedf("status %d%s", resp.StatusCode, h.hint())
 	}
 	return nil
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 // Reply is what a server says of the bytes that it sends.
@@ -36,7 +38,7 @@ func (f *File) Check(r Range, reply *Reply) error {
 		return fmt.Errorf("%w: the server no longer answers with the range that was asked for", ErrWrongReply)
 	case reply.Version != "" && f.Version != "" && !SameVersion(reply.Version, f.Version) && (f.Ranges || !f.Mutable):
 		// A mutable file without ranges may get a new version for each request, so its bytes are compared instead.
-		return fmt.Errorf("%w: its version was %s, and is now %s", ErrChanged, f.Version, reply.Version)
+		return fmt.Errorf("%w: its version was %s, and is now %s", failure.ErrChanged, f.Version, reply.Version)
 	}
 	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"testing"
 	"time"
+
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 func TestRedact(t *testing.T) {
@@ -42,7 +44,7 @@ func TestWhereCredentialsMayGo(t *testing.T) {
 
 func TestRetryAfterAsADate(t *testing.T) {
 	header := http.Header{"Retry-After": {time.Now().Add(time.Hour).UTC().Format(http.TimeFormat)}}
-	wait, throttled := RetryAfter(ForStatus(http.ErrAbortHandler, http.StatusServiceUnavailable, header))
+	wait, throttled := failure.RetryAfter(ForStatus(http.ErrAbortHandler, http.StatusServiceUnavailable, header))
 	if !throttled || wait < 50*time.Minute || wait > time.Hour {
 		t.Errorf("got %s, %v", wait, throttled)
 	}

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 type transport struct {
@@ -52,7 +54,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		// A git server sends only keep-alives while it packs, which takes minutes for a large repository.
 		window *= 20
 	}
-	timer := time.AfterFunc(window, func() { cancel(fmt.Errorf("%s %w: it sends next to nothing", req.URL.Host, ErrStalled)) })
+	timer := time.AfterFunc(window, func() { cancel(fmt.Errorf("%s %w: it sends next to nothing", req.URL.Host, failure.ErrStalled)) })
 	timer.Stop()
 	resp.Body = &watchedBody{body: resp.Body, silence: t.stall, window: window, timer: timer, cancel: cancel}
 	return resp, nil

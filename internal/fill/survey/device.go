@@ -7,7 +7,7 @@ import (
 	"os"
 
 	"github.com/volprime/volprime/internal/capacity"
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/report"
 )
 
@@ -52,7 +52,7 @@ func lookAtDevice(ctx context.Context, path string, length int64, sum io.Writer)
 	case err != nil:
 		return v, err
 	case size < length:
-		return v, source.Permanentf("%w: %s has %d bytes, and should have %d", ErrShort, path, size, length)
+		return v, failure.Permanentf("%w: %s has %d bytes, and should have %d", ErrShort, path, size, length)
 	case length == 0:
 		length = size
 	}

@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"github.com/volprime/volprime/internal/capacity"
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 const (
@@ -55,7 +55,7 @@ func (w *walk) note(format string, args ...any) { _, _ = fmt.Fprintf(w.sum, form
 
 func (w *walk) folder(dir *os.Root, depth int) error {
 	if depth > maxDepth {
-		return source.Permanentf("the volume has folders deeper than the limit of %d levels", maxDepth)
+		return failure.Permanentf("the volume has folders deeper than the limit of %d levels", maxDepth)
 	}
 	f, err := dir.Open(".")
 	if err != nil {

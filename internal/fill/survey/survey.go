@@ -12,7 +12,7 @@ import (
 	"os"
 
 	"github.com/volprime/volprime/internal/capacity"
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/report"
 )
 
@@ -44,13 +44,13 @@ func Look(ctx context.Context, path string, length int64) (v Volume, err error) 
 	switch {
 	case err != nil:
 	case length < 0:
-		err = source.Permanentf("the length %d is negative", length)
+		err = failure.Permanentf("the length %d is negative", length)
 	case info.IsDir():
 		v, err = lookAtFolder(ctx, path, sum)
 	case info.Mode().IsRegular(), info.Mode().Type() == fs.ModeDevice:
 		v, err = lookAtDevice(ctx, path, length, sum)
 	default:
-		err = source.Permanentf("%s is not a directory, a block device or a regular file", path)
+		err = failure.Permanentf("%s is not a directory, a block device or a regular file", path)
 	}
 	if err != nil {
 		return Volume{}, explain(err)
@@ -82,9 +82,9 @@ func Sync(path string) error {
 func explain(err error) error {
 	switch {
 	case errors.Is(err, fs.ErrPermission):
-		return source.Permanentf("user %d, group %d may not read the volume: %w; set spec.owner, or spec.pod.securityContext, to an ID that may", os.Geteuid(), os.Getegid(), err)
+		return failure.Permanentf("user %d, group %d may not read the volume: %w; set spec.owner, or spec.pod.securityContext, to an ID that may", os.Geteuid(), os.Getegid(), err)
 	case errors.Is(err, fs.ErrNotExist):
-		return source.Permanent(err)
+		return failure.Permanent(err)
 	}
 	return err
 }

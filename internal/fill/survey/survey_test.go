@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/report"
 )
 
@@ -85,7 +85,7 @@ func TestWhatADevicesFingerprintCovers(t *testing.T) {
 			t.Errorf("%s: got %+v beside %+v", name, got, want)
 		}
 	}
-	if _, err := Look(t.Context(), filepath.Join(dir, "short"), length); !errors.Is(err, ErrShort) || !source.IsPermanent(err) {
+	if _, err := Look(t.Context(), filepath.Join(dir, "short"), length); !errors.Is(err, ErrShort) || !failure.IsPermanent(err) {
 		t.Errorf("a short device: %v", err)
 	}
 }

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 // folder is a real folder of a stage, never a link. Since a Tree knows all its folders, it follows links itself, and
@@ -172,7 +172,7 @@ func (t *Tree) walk(f *folder, route, name string, links *int) (_ *folder, err e
 }
 
 func throughLink(name string) error {
-	return source.Permanentf("unsafe path: %s would land outside the target, through a symbolic link", quote(name))
+	return failure.Permanentf("unsafe path: %s would land outside the target, through a symbolic link", quote(name))
 }
 
 // enter goes into an entry that is not known as a folder: one that is missing, or a link.
@@ -182,7 +182,7 @@ func (t *Tree) enter(parent *folder, base, name string, links *int) (*folder, er
 		return f, err
 	}
 	if kind != unix.S_IFLNK {
-		return nil, source.Permanentf("%s is a file, but %s needs it to be a folder", quote(parent.path(base)), quote(name))
+		return nil, failure.Permanentf("%s is a file, but %s needs it to be a folder", quote(parent.path(base)), quote(name))
 	}
 	link, err := t.stage.root.Readlink(parent.path(base))
 	if err != nil {
@@ -196,7 +196,7 @@ func (t *Tree) enter(parent *folder, base, name string, links *int) (*folder, er
 		parent = t.top
 	}
 	if *links++; *links > maxLinksFollowed {
-		return nil, source.Permanentf("unsafe path: %s leads into a loop of symbolic links", quote(name))
+		return nil, failure.Permanentf("unsafe path: %s leads into a loop of symbolic links", quote(name))
 	}
 	return t.walk(parent, link, name, links)
 }

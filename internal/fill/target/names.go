@@ -4,7 +4,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 // The limits on one item's tree. Folders are held in memory.
@@ -18,7 +18,7 @@ const (
 )
 
 // ErrManyFolders is the error past MaxFolders.
-var ErrManyFolders = source.Permanentf("there are more folders than the limit of %d", MaxFolders)
+var ErrManyFolders = failure.Permanentf("there are more folders than the limit of %d", MaxFolders)
 
 // CleanName returns the shortest form of a name from a source, and refuses one that leaves its tree. The tree itself
 // is ".".
@@ -28,13 +28,13 @@ func CleanName(name string) (string, error) {
 	case clean == "/":
 		return ".", nil
 	case path.IsAbs(clean):
-		return "", source.Permanentf("unsafe path: %s is absolute, and would land outside the target", quote(name))
+		return "", failure.Permanentf("unsafe path: %s is absolute, and would land outside the target", quote(name))
 	case clean == ".." || strings.HasPrefix(clean, "../"):
-		return "", source.Permanentf("unsafe path: %s would land outside the target", quote(name))
+		return "", failure.Permanentf("unsafe path: %s would land outside the target", quote(name))
 	case strings.ContainsRune(clean, 0):
-		return "", source.Permanentf("the name %s holds a NUL byte", quote(name))
+		return "", failure.Permanentf("the name %s holds a NUL byte", quote(name))
 	case len(clean) > MaxPathBytes:
-		return "", source.Permanentf("the path %s is longer than the limit of %d bytes", quote(name), MaxPathBytes)
+		return "", failure.Permanentf("the path %s is longer than the limit of %d bytes", quote(name), MaxPathBytes)
 	case strings.Count(clean, "/") >= MaxDepth:
 		return "", tooDeep(name)
 	}
@@ -42,5 +42,5 @@ func CleanName(name string) (string, error) {
 }
 
 func tooDeep(name string) error {
-	return source.Permanentf("the path %s is deeper than the limit of %d levels", quote(name), MaxDepth)
+	return failure.Permanentf("the path %s is deeper than the limit of %d levels", quote(name), MaxDepth)
 }

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 const lostAndFound = "lost+found"
@@ -20,7 +20,7 @@ const lostAndFound = "lost+found"
 // again, since what has been moved is no longer in its stage.
 func (d *Dir) placeAll() error {
 	err := d.moveStages()
-	if source.IsPermanent(err) {
+	if failure.IsPermanent(err) {
 		// Or every later fill of this directory would fail the same way.
 		_ = d.Discard()
 	}
@@ -83,7 +83,7 @@ func (d *Dir) finishDir(r dirRecord) error {
 // needDir makes sure that name is a folder inside the target that we may write to, or a link to one.
 func (d *Dir) needDir(name string) error {
 	if strings.HasPrefix(name+"/", StateDir+"/") {
-		return source.Permanentf("%s is a name that the worker keeps for itself", quote(name))
+		return failure.Permanentf("%s is a name that the worker keeps for itself", quote(name))
 	}
 	link, err := d.root.Lstat(name)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -94,14 +94,14 @@ func (d *Dir) needDir(name string) error {
 	info, err := d.root.Stat(name)
 	switch {
 	case err != nil && link.Mode()&fs.ModeSymlink != 0:
-		return source.Permanentf("unsafe path: %s is a symbolic link that leads outside the target, or nowhere", quote(name))
+		return failure.Permanentf("unsafe path: %s is a symbolic link that leads outside the target, or nowhere", quote(name))
 	case err != nil:
 		return pathError("reading", name, err)
 	case !info.IsDir():
-		return source.Permanentf("%s is needed as a folder, but is a file already", quote(name))
+		return failure.Permanentf("%s is needed as a folder, but is a file already", quote(name))
 	}
 	if state, err := d.root.Lstat(StateDir); err == nil && os.SameFile(state, info) {
-		return source.Permanentf("unsafe path: %s is a symbolic link to the worker's own folder", quote(name))
+		return failure.Permanentf("unsafe path: %s is a symbolic link to the worker's own folder", quote(name))
 	}
 	stat := info.Sys().(*syscall.Stat_t)
 	if mode := uint32(stat.Mode) & 0o7777; name != "." && mode&0o700 != 0o700 && int(stat.Uid) == os.Geteuid() { //nolint:unconvert // It has 16 bits on macOS.
@@ -158,7 +158,7 @@ func (d *Dir) move(from, into *os.File, base, to string) error {
 	case err != nil:
 		return pathError("reading what goes to", to, err)
 	case staged != unix.S_IFDIR && there&unix.S_IFMT == unix.S_IFDIR:
-		return source.Permanentf("%s is a folder already, and cannot also be a file; to put a file into it, end the item's path with /", quote(to))
+		return failure.Permanentf("%s is a folder already, and cannot also be a file; to put a file into it, end the item's path with /", quote(to))
 	case staged != unix.S_IFDIR:
 		return rename()
 	}

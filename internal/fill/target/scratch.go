@@ -7,7 +7,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 // Scratch is a nameless file off the volume, with holes for zeros. What was not written reads as zeros.
@@ -73,5 +73,5 @@ func scratchError(err error) error {
 	if !errors.As(err, &errno) {
 		return err
 	}
-	return source.Refusedf("this format needs scratch space when it is compressed or its server has no ranges, and writing there failed: %w; give --scratch a folder with room", errno)
+	return failure.Refusedf("this format needs scratch space when it is compressed or its server has no ranges, and writing there failed: %w; give --scratch a folder with room", errno)
 }

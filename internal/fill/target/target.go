@@ -11,8 +11,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/progress"
-	"github.com/volprime/volprime/internal/fill/source"
 )
 
 // ErrFull is wrapped by every failure that a larger volume would mend.
@@ -24,7 +24,7 @@ func IsBlock(path string) (bool, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		// A mistyped device must not become a folder in memory.
 		if abs, _ := filepath.Abs(path); filepath.Dir(abs) == "/dev" || strings.HasPrefix(abs, "/dev/disk/") || strings.HasPrefix(abs, "/dev/mapper/") {
-			return false, source.Permanentf("the target device %s does not exist", path)
+			return false, failure.Permanentf("the target device %s does not exist", path)
 		}
 		return false, explain(os.MkdirAll(path, 0o755))
 	}
@@ -36,27 +36,27 @@ func IsBlock(path string) (bool, error) {
 	case info.Mode().IsRegular(), info.Mode().Type() == fs.ModeDevice:
 		return true, nil
 	}
-	return false, source.Permanentf("the target %s is not a directory, a block device or a regular file", path)
+	return false, failure.Permanentf("the target %s is not a directory, a block device or a regular file", path)
 }
 
 // explain gives a failure of the volume its class and its remedy.
 func explain(err error) error {
 	var errno syscall.Errno
-	if !errors.As(err, &errno) || source.IsPermanent(err) {
+	if !errors.As(err, &errno) || failure.IsPermanent(err) {
 		return err
 	}
 	switch errno {
 	case syscall.ENOSPC, syscall.EDQUOT:
-		return source.Permanentf("%w, or has more files than it can hold: %w", ErrFull, err)
+		return failure.Permanentf("%w, or has more files than it can hold: %w", ErrFull, err)
 	case syscall.EFBIG:
-		return source.Permanentf("a file is larger than the volume's filesystem allows: %w", err)
+		return failure.Permanentf("a file is larger than the volume's filesystem allows: %w", err)
 	case syscall.EROFS:
-		return source.Permanentf("the target is read-only: %w; mount it for writing", err)
+		return failure.Permanentf("the target is read-only: %w; mount it for writing", err)
 	case syscall.EACCES, syscall.EPERM:
-		return source.Permanentf("user %d, group %d may not write to the target: %w; set fsGroup, runAsUser or runAsGroup in spec.pod.securityContext to an ID that may",
+		return failure.Permanentf("user %d, group %d may not write to the target: %w; set fsGroup, runAsUser or runAsGroup in spec.pod.securityContext to an ID that may",
 			os.Geteuid(), os.Getegid(), err)
 	case syscall.ENAMETOOLONG, syscall.EILSEQ, syscall.EMLINK, syscall.ENOTSUP, syscall.ENOTDIR:
-		return source.Permanentf("the volume's filesystem cannot store this: %w", err)
+		return failure.Permanentf("the volume's filesystem cannot store this: %w", err)
 	}
 	return err
 }
@@ -75,12 +75,12 @@ func explainDenied(path string, err error) error {
 	if info.IsDir() {
 		remedy += ", or use a volume to which fsGroup applies"
 	}
-	return source.Permanentf("permission denied: user %d, group %d may not write to %s, which belongs to user %d, group %d, with mode %04o; %s",
+	return failure.Permanentf("permission denied: user %d, group %d may not write to %s, which belongs to user %d, group %d, with mode %04o; %s",
 		os.Geteuid(), os.Getegid(), path, stat.Uid, stat.Gid, uint32(info.Mode().Perm()), remedy)
 }
 
 func tooLarge(need, room int64) error {
-	return source.Permanentf("%w: it needs at least %s (%d bytes), and there is space for %s (%d bytes)",
+	return failure.Permanentf("%w: it needs at least %s (%d bytes), and there is space for %s (%d bytes)",
 		ErrFull, progress.Size(need), need, progress.Size(room), room)
 }
 

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 // Type says what an Entry is.
@@ -103,7 +103,7 @@ func (t *Tree) MakeFolderFor(name string) error {
 // Add adds an entry, in place of an earlier one of that name. content is read, to its end, for a regular file only.
 func (t *Tree) Add(e *Entry, content io.Reader) error {
 	if t.entries++; t.entries > MaxEntries {
-		return source.Permanentf("there are more entries than the limit of %d", MaxEntries)
+		return failure.Permanentf("there are more entries than the limit of %d", MaxEntries)
 	}
 	name, err := CleanName(e.Name)
 	switch {
@@ -115,7 +115,7 @@ func (t *Tree) Add(e *Entry, content io.Reader) error {
 		t.changed(t.top)
 		return nil
 	case name == ".":
-		return source.Permanentf("the entry %s has no name of its own", quote(e.Name))
+		return failure.Permanentf("the entry %s has no name of its own", quote(e.Name))
 	case e.Type == Device:
 		t.stage.dir.warnOnce("devices", fmt.Sprintf("device files, such as %s, are left out", quote(name)))
 		return nil
@@ -156,7 +156,7 @@ func (t *Tree) Add(e *Entry, content io.Reader) error {
 		return t.addHardLink(parent, base, e)
 	case Symlink:
 		if e.Link == "" || len(e.Link) >= unix.PathMax || strings.ContainsRune(e.Link, 0) {
-			return source.Permanentf("the symbolic link %s has a target that cannot be stored", quote(name))
+			return failure.Permanentf("the symbolic link %s has a target that cannot be stored", quote(name))
 		}
 		if err = replacing(dir, base, func() error { return unix.Symlinkat(e.Link, dir, base) }); err == nil {
 			err = t.stage.dir.setMeta(dir, base, Meta{anyMode, e.ModTime, e.UID, e.GID, e.Attributes}, anyMode)
@@ -229,7 +229,7 @@ func (t *Tree) replaceFolder(parent *folder, base string) error {
 		if names, err := t.names(parent.children[base]); err != nil {
 			return err
 		} else if len(names) > 0 {
-			return source.Permanentf("%s is both a folder and a file", quote(parent.path(base)))
+			return failure.Permanentf("%s is both a folder and a file", quote(parent.path(base)))
 		}
 	}
 	return t.remove(parent, base)
@@ -288,7 +288,7 @@ func createAnew(dir int, base string, mode uint32) (fd int, err error) {
 func (t *Tree) addHardLink(parent *folder, base string, e *Entry) error {
 	original, err := CleanName(e.Link)
 	if err != nil {
-		return source.Permanentf("unsafe path: the hard link %s leads outside the target, to %s", quote(e.Name), quote(e.Link))
+		return failure.Permanentf("unsafe path: the hard link %s leads outside the target, to %s", quote(e.Name), quote(e.Link))
 	}
 	from, fromBase, err := t.locate(original)
 	if err != nil {
@@ -304,7 +304,7 @@ func (t *Tree) addHardLink(parent *folder, base string, e *Entry) error {
 		return pathError("opening", from.path("."), err)
 	}
 	if kind, err := kindAt(fromDir, fromBase); err != nil || kind == unix.S_IFDIR {
-		return source.Permanentf("the hard link %s leads to %s, which is not a file that came before it", quote(e.Name), quote(e.Link))
+		return failure.Permanentf("the hard link %s leads to %s, which is not a file that came before it", quote(e.Name), quote(e.Link))
 	}
 	t.dependOn(from, fromBase)
 	// GNU tar stores a file that it was given twice as a link to itself.

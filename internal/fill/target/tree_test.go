@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 func describe(t *testing.T, dir string) map[string]string {
@@ -62,7 +62,7 @@ func build(t *testing.T, outside string, program []byte, serial bool) (tree map[
 				content = append(content, make([]byte, smallFile)...)
 			}
 			e.Size = int64(len(content))
-			if err := tr.Add(e, bytes.NewReader(content)); source.IsPermanent(err) {
+			if err := tr.Add(e, bytes.NewReader(content)); failure.IsPermanent(err) {
 				failures = append(failures, i)
 			} else {
 				must(t, err)

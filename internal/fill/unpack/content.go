@@ -8,7 +8,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/target"
 )
 
@@ -79,7 +79,7 @@ func (c *content) unexpected(want string) error {
 	case formatUnknown:
 		what = fmt.Sprintf("data that is corrupt or in no known format, starting with the bytes % x", c.head[:min(len(c.head), 4)])
 	}
-	return source.Permanentf("the file is not %s: it %s %s", want, is, what)
+	return failure.Permanentf("the file is not %s: it %s %s", want, is, what)
 }
 
 // spool gives the content a size, by way of a copy in the folder scratch if need be.

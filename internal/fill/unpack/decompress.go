@@ -10,7 +10,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/unpack/bzip2"
 	"github.com/volprime/volprime/internal/fill/unpack/lzma"
 )
@@ -82,8 +82,8 @@ func (d *decoder) run(ctx context.Context, in *bufio.Reader) error {
 
 // decodingError is corrupt for a decoder that has a limit.
 func decodingError(ctx context.Context, f format, err error) error {
-	if !source.IsPermanent(err) && (errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, lzma.ErrWindow)) {
-		return source.Permanentf("the file is %s whose decoder window is larger than the limit of %d MiB; compress it with a smaller one", f, MaxWindow>>20)
+	if !failure.IsPermanent(err) && (errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, lzma.ErrWindow)) {
+		return failure.Permanentf("the file is %s whose decoder window is larger than the limit of %d MiB; compress it with a smaller one", f, MaxWindow>>20)
 	}
 	return corrupt(ctx, f, err)
 }

@@ -5,11 +5,15 @@ import (
 	"errors"
 	"io"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/vmdisk"
 )
 
-const wantDisk = "a disk image"
+const (
+	wantDisk = "a disk image"
+	// unknownSize is that of a stream which has not ended.
+	unknownSize = -1
+)
 
 // DiskOutput takes a raw disk. target.File says how.
 type DiskOutput interface {
@@ -91,14 +95,14 @@ func (u *Unpacker) DiskImage(ctx context.Context, in Input, out DiskOutput, r Di
 	case !c.format.raw() && c.format != format(vmdisk.Identify(c.head)) && (c.format != formatHTML || !r.Meant):
 		return 0, c.unexpected(wantDisk)
 	case r.Member != "":
-		return 0, source.Permanentf("member names %.200q, but the file is not an archive; take member out", r.Member)
+		return 0, failure.Permanentf("member names %.200q, but the file is not an archive; take member out", r.Member)
 	}
 	return u.convert(ctx, c, out, r)
 }
 
 // convert writes content that is not known to be anything but a disk.
 func (u *Unpacker) convert(ctx context.Context, c *content, out DiskOutput, r DiskRequest) (int64, error) {
-	size := int64(source.UnknownSize)
+	size := int64(unknownSize)
 	if c.Size() > 0 {
 		size = c.Size()
 	} else if len(c.head) < headSize {
@@ -124,7 +128,7 @@ func (u *Unpacker) convert(ctx context.Context, c *content, out DiskOutput, r Di
 func readStart(r io.Reader, n int64) ([]byte, error) {
 	start := make([]byte, n)
 	got, err := io.ReadFull(r, start)
-	if !source.IsPermanent(err) && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)) {
+	if !failure.IsPermanent(err) && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)) {
 		err = nil
 	}
 	return start[:got], err

@@ -8,7 +8,7 @@ import (
 	"io"
 	"sync"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/target"
 	"github.com/volprime/volprime/internal/fill/vmdisk"
 )
@@ -31,7 +31,7 @@ func (u *Unpacker) diskInArchive(ctx context.Context, c *content, out DiskOutput
 		return 0, err
 	}
 	if vmdisk.IsFixedVHD(passed.last, passed.n) {
-		return 0, source.Permanentf("the file is a fixed VHD whose disk starts as a tar archive, which shows too late in a stream; serve it uncompressed and with ranges")
+		return 0, failure.Permanentf("the file is a fixed VHD whose disk starts as a tar archive, which shows too late in a stream; serve it uncompressed and with ranges")
 	}
 	return s.finish()
 }
@@ -108,7 +108,7 @@ func (s *diskSearch) visit(ctx context.Context, e *target.Entry, content io.Read
 		_, err = io.Copy(io.Discard, content)
 	}
 	// The fault of a file that may be no disk counts only if no likelier one follows.
-	if s.err = m.fail(err); m.rank <= maybeDisk && source.IsPermanent(err) {
+	if s.err = m.fail(err); m.rank <= maybeDisk && failure.IsPermanent(err) {
 		return nil
 	}
 	return s.err

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/vmdisk"
 )
 
@@ -83,7 +83,7 @@ func (c *choice) add(name string, size int64, start []byte) (*member, error) {
 	if head := start[:min(len(start), headSize)]; c.want != "" && m.name == cleanMember(c.want) && sniff(head).raw() {
 		// An OVA's description is easily taken for the appliance itself.
 		if what := document(head, size); what != "" {
-			return nil, source.Permanentf("member names %.200q, which is %s and not %s", m.name, what, wantDisk)
+			return nil, failure.Permanentf("member names %.200q, which is %s and not %s", m.name, what, wantDisk)
 		}
 	}
 	m.rank = c.rank(m, start)
@@ -148,13 +148,13 @@ func (c *choice) decide(diskSize int64) (*member, error) {
 	})
 	switch size := max(first.size, diskSize); {
 	case len(disks) > 1 && disks[1].name == first.name:
-		return nil, source.Permanentf("the archive holds %.200q more than once; pack it again with only the disk that is meant", first.name)
+		return nil, failure.Permanentf("the archive holds %.200q more than once; pack it again with only the disk that is meant", first.name)
 	case len(disks) > 1:
-		return nil, source.Permanentf("the archive holds several disks, so set the item's member to one of them: %s", c.names(disks))
+		return nil, failure.Permanentf("the archive holds several disks, so set the item's member to one of them: %s", c.names(disks))
 	case first.rank == maybeDisk && c.files > 1 && diskSize%sectorSize != 0:
 		return nil, c.notFound()
 	case c.described[first.name] > uint64(size):
-		return nil, source.Permanentf("the file is truncated: %.200q has %d bytes, and its descriptor states %d", first.name, size, c.described[first.name])
+		return nil, failure.Permanentf("the file is truncated: %.200q has %d bytes, and its descriptor states %d", first.name, size, c.described[first.name])
 	}
 	return first, nil
 }
@@ -162,14 +162,14 @@ func (c *choice) decide(diskSize int64) (*member, error) {
 func (c *choice) notFound() error {
 	switch {
 	case c.files == 0:
-		return source.Permanentf("the file is not %s: it is an archive without a file in it", wantDisk)
+		return failure.Permanentf("the file is not %s: it is an archive without a file in it", wantDisk)
 	case c.want != "":
-		return source.Permanentf("the archive has no member %.200q; it holds %s", c.want, c.names(c.listed))
+		return failure.Permanentf("the archive has no member %.200q; it holds %s", c.want, c.names(c.listed))
 	}
 	for name := range c.described {
-		return source.Permanentf("the archive holds a VMDK descriptor whose extent is in another file, %.200q, and not that file", name)
+		return failure.Permanentf("the archive holds a VMDK descriptor whose extent is in another file, %.200q, and not that file", name)
 	}
-	return source.Permanentf("the file is not %s: it is an archive with no disk among its files, which are %s; if one of them is, set the item's member to it",
+	return failure.Permanentf("the file is not %s: it is an archive with no disk among its files, which are %s; if one of them is, set the item's member to it",
 		wantDisk, c.names(c.listed))
 }
 

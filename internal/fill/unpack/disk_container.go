@@ -6,7 +6,7 @@ import (
 	"path"
 	"slices"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/target"
 )
 
@@ -51,5 +51,5 @@ func (c *ContainerDisk) NotFound() error {
 	if c.notFound != nil {
 		return c.notFound
 	}
-	return source.Permanentf("the image is not a containerDisk: it has no file in its folder /disk")
+	return failure.Permanentf("the image is not a containerDisk: it has no file in its folder /disk")
 }

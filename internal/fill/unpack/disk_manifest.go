@@ -10,7 +10,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 // manifest holds the digests that an OVA's .mf file states for its other files, by their paths in lower case.
@@ -44,7 +44,7 @@ func (m manifest) lookUp(name string) (statedDigest, bool) {
 // check compares the hash of all of the named file with the digest.
 func (d statedDigest) check(name string, h hash.Hash) error {
 	if got := hex.EncodeToString(h.Sum(nil)); got != d.digits {
-		return source.Permanentf("the file is corrupt: checksum mismatch: its manifest states the %s of %.200q as %.128q, and it is %q", d.algorithm, name, d.digits, got)
+		return failure.Permanentf("the file is corrupt: checksum mismatch: its manifest states the %s of %.200q as %.128q, and it is %q", d.algorithm, name, d.digits, got)
 	}
 	return nil
 }

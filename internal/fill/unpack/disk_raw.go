@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 // A raw disk has no signature, so it is whatever is not known to be something else.
@@ -100,7 +100,7 @@ const writeAsItIs = "to write it as it is, set unpack: None"
 func (r DiskRequest) refuseByHead(c *content, size int64) error {
 	if r.depth > 0 && len(c.compressions) == 0 {
 		// A server's message does not come in an archive, so plain text under a disk's name was put there on purpose.
-		size = source.UnknownSize
+		size = unknownSize
 	}
 	what, hint := match(wrappers, c.head), unsupported
 	if what == "" && !r.Meant {
@@ -134,7 +134,7 @@ func (r DiskRequest) refuseByName(c *content) error {
 	default:
 		return nil
 	}
-	return source.Permanentf("the file is truncated, corrupt or in no known format: its name ends in %s, but it has no signature of that format; if it is a raw disk, give it another name, or %s",
+	return failure.Permanentf("the file is truncated, corrupt or in no known format: its name ends in %s, but it has no signature of that format; if it is a raw disk, give it another name, or %s",
 		ending, writeAsItIs)
 }
 
@@ -142,7 +142,7 @@ func (r DiskRequest) refuseByName(c *content) error {
 var partOfDisk = regexp.MustCompile(`(-[fs]\d{3}\.vmdk|\.vmdk(\.gz)?\.\d{9})$`)
 
 func partOfDiskError(name string) error {
-	return source.Permanentf("%.200q is one extent or chunk of a disk that is split over several files%s; make one file of them with `qemu-img convert` or `ovftool`",
+	return failure.Permanentf("%.200q is one extent or chunk of a disk that is split over several files%s; make one file of them with `qemu-img convert` or `ovftool`",
 		name, unsupported)
 }
 

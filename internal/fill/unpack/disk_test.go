@@ -11,7 +11,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 // memoryDisk is a DiskOutput of at most memoryLimit bytes.
@@ -69,7 +69,7 @@ func FuzzDiskInArchive(f *testing.F) {
 		var errs [2]error
 		for i, in := range []Input{inMemory(data), stream{bytes.NewReader(data)}} {
 			size, err := u.DiskImage(t.Context(), in, &disks[i], DiskRequest{Warn: func(string) {}})
-			if errs[i] = err; err != nil && !source.IsPermanent(err) || err == nil && size != int64(len(disks[i].data)) {
+			if errs[i] = err; err != nil && !failure.IsPermanent(err) || err == nil && size != int64(len(disks[i].data)) {
 				t.Errorf("got %d bytes of %d, and %v", len(disks[i].data), size, err)
 			}
 		}

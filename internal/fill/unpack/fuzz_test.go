@@ -15,7 +15,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/target"
 	"github.com/volprime/volprime/test/samples"
 	"github.com/volprime/volprime/test/tools"
@@ -23,7 +23,7 @@ import (
 
 const memoryLimit = 1 << 20
 
-var errFull = source.Permanentf("larger than the volume")
+var errFull = failure.Permanentf("larger than the volume")
 
 func inMemory(data []byte) Input {
 	return local{r: io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))}
@@ -92,7 +92,7 @@ func FuzzArchive(f *testing.F) {
 	u := &Unpacker{Scratch: f.TempDir(), Warn: func(string) {}}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, extract := range []func(context.Context, Input, Tree, []byte) error{u.Archive, u.Layer} {
-			if err := extract(t.Context(), inMemory(data), sizeChecker{t}, nil); err != nil && !source.IsPermanent(err) {
+			if err := extract(t.Context(), inMemory(data), sizeChecker{t}, nil); err != nil && !failure.IsPermanent(err) {
 				t.Errorf("a retry cannot help with %v", err)
 			}
 		}

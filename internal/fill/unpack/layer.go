@@ -6,7 +6,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/target"
 )
 
@@ -45,7 +45,7 @@ func (u *Unpacker) layer(ctx context.Context, in Input, add visitor, hide func(d
 		case !whiteout:
 			return add(e, content)
 		case hidden == "" || hidden == "." || hidden == "..":
-			return source.Permanentf("unsafe path: the whiteout %.200q names no file", e.Name)
+			return failure.Permanentf("unsafe path: the whiteout %.200q names no file", e.Name)
 		}
 		return hide(dir, hidden)
 	}, checkpoints)

@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"strings"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/target"
 	"github.com/volprime/volprime/internal/fill/unpack/sevenzip"
 )
@@ -16,7 +16,7 @@ func (w walk) sevenZip(ctx context.Context, c *content) error {
 	failed := func(err error) error {
 		var what sevenzip.UnsupportedError
 		if errors.As(err, &what) {
-			return source.Permanentf("the file is %s %s%s", format7z, what, unsupported)
+			return failure.Permanentf("the file is %s %s%s", format7z, what, unsupported)
 		}
 		return decodingError(ctx, format7z, err)
 	}

@@ -8,7 +8,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/target"
 )
 
@@ -55,13 +55,13 @@ func tarEntry(h *tar.Header, warn func(string)) (*target.Entry, error) {
 	case tar.TypeChar, tar.TypeBlock:
 		e.Type = target.Device
 	case typeMultiVolume:
-		return nil, source.Permanentf("the file is one part of a multi-volume tar archive%s", unsupported)
+		return nil, failure.Permanentf("the file is one part of a multi-volume tar archive%s", unsupported)
 	default:
 		// POSIX asks for this, and GNU tar does it.
 		warn(fmt.Sprintf("tar entries of the unknown type %q are written as regular files", h.Typeflag))
 	}
 	if e.Sparse = e.Sparse || h.PAXRecords["GNU.sparse.size"] != ""; e.Sparse && e.Size > target.MaxSparseSize {
-		return nil, source.Permanentf("the sparse file %.200q is larger than the limit of %d TiB", h.Name, target.MaxSparseSize>>40)
+		return nil, failure.Permanentf("the sparse file %.200q is larger than the limit of %d TiB", h.Name, target.MaxSparseSize>>40)
 	}
 	if len(h.PAXRecords) > 0 {
 		e.Attributes = attributes(h.PAXRecords, warn)

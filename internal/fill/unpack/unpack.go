@@ -9,7 +9,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/target"
 )
 
@@ -147,12 +147,12 @@ func corrupt(ctx context.Context, f format, err error) error {
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case source.IsPermanent(err):
+	case failure.IsPermanent(err):
 		return err
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
-		return source.Permanentf("the file is truncated: it is %s that ends too early (unexpected EOF)", f)
+		return failure.Permanentf("the file is truncated: it is %s that ends too early (unexpected EOF)", f)
 	}
-	return source.Permanentf("the file is corrupt: it is %s that cannot be read: %w", f, err)
+	return failure.Permanentf("the file is corrupt: it is %s that cannot be read: %w", f, err)
 }
 
 // checked is a decoder's output, whose failures are those of its format.

@@ -13,7 +13,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 	zipHeaderSize  = 30
 )
 
-var errNoZipIndex = source.Permanentf("the file is truncated or corrupt: it starts as a zip archive, but has no valid index at its end")
+var errNoZipIndex = failure.Permanentf("the file is truncated or corrupt: it starts as a zip archive, but has no valid index at its end")
 
 // zipIndex lists the entries of a zip archive in the order of the file.
 type zipIndex struct {
@@ -62,7 +62,7 @@ func readZipIndex(ctx context.Context, c *content) (*zipIndex, error) {
 		}
 		_, _ = f.DataOffset()
 		if probe.offset < 0 || probe.offset > c.Size() || f.UncompressedSize64 > math.MaxInt64 || f.CompressedSize64 > uint64(c.Size()) {
-			return nil, source.Permanentf("the file is truncated or corrupt: the zip entry %.200q has an impossible size or place", f.Name)
+			return nil, failure.Permanentf("the file is truncated or corrupt: the zip entry %.200q has an impossible size or place", f.Name)
 		}
 		index.files = append(index.files, zipFile{f, probe.offset})
 	}
@@ -93,7 +93,7 @@ func (x *zipIndex) sort() error {
 		}
 		// Entries that share their bytes would have those fetched again and again.
 		if f.offset < end {
-			return source.Permanentf("the file is corrupt: the zip entry %.200q overlaps another", f.Name)
+			return failure.Permanentf("the file is corrupt: the zip entry %.200q overlaps another", f.Name)
 		}
 		end = f.offset + zipHeaderSize + int64(f.CompressedSize64)
 	}

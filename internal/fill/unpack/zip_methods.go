@@ -8,7 +8,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/unpack/bzip2"
 	"github.com/volprime/volprime/internal/fill/unpack/lzma"
 )
@@ -26,7 +26,7 @@ const (
 func checkZipMethod(f *zip.File) error {
 	const encrypted = 1
 	if f.Flags&encrypted != 0 {
-		return source.Permanentf("the zip entry %.200q is encrypted%s", f.Name, unsupported)
+		return failure.Permanentf("the zip entry %.200q is encrypted%s", f.Name, unsupported)
 	}
 	if slices.Contains([]uint16{zip.Store, zip.Deflate, methodDeflate64, methodBzip2, methodLZMA, methodZstd, methodXZ}, f.Method) {
 		return nil
@@ -35,7 +35,7 @@ func checkZipMethod(f *zip.File) error {
 	if f.Method == methodPPMd {
 		method = "PPMd"
 	}
-	return source.Permanentf("the zip entry %.200q is compressed with %s%s; pack it again with Deflate", f.Name, method, unsupported)
+	return failure.Permanentf("the zip entry %.200q is compressed with %s%s; pack it again with Deflate", f.Name, method, unsupported)
 }
 
 // zipDecoders shares buffers between entries, which are read one at a time.

@@ -10,10 +10,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
-var errIndexChanged = fmt.Errorf("%w: two readings of the disk image's tables differ", source.ErrChanged)
+var errIndexChanged = fmt.Errorf("%w: two readings of the disk image's tables differ", failure.ErrChanged)
 
 // inflater decodes compressed extents, one at a time.
 type inflater interface {
@@ -235,7 +235,7 @@ func (w *batchWriter) write(b *batch) error {
 		w.decoded = slices.Grow(w.decoded, int(w.unit))
 		err := w.inflater.inflate(w.decoded[have:][:w.unit], data[:e.stored], int(e.length))
 		if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
-			return source.Permanentf("the file is truncated or corrupt: it is %s whose compressed data at byte %d ends too early", w.fault, e.host)
+			return failure.Permanentf("the file is truncated or corrupt: it is %s whose compressed data at byte %d ends too early", w.fault, e.host)
 		} else if err != nil {
 			return w.corrupt("its compressed data at byte %d cannot be read: %v", e.host, err)
 		}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/test/vmimage"
 )
 
@@ -69,7 +69,7 @@ func convertsOrFailsForGood(t *testing.T, scratch string, image []byte) {
 		before, out := allocated[0].Value.Uint64(), newVolume()
 		if _, err := convert(t, scratch, in, out); err == nil {
 			disks = append(disks, out)
-		} else if !source.IsPermanent(err) {
+		} else if !failure.IsPermanent(err) {
 			t.Errorf("a retry cannot help with %v", err)
 		}
 		// This counts garbage too, and the pages of the volume.
@@ -92,7 +92,7 @@ func FuzzDescriptor(f *testing.F) {
 		if name, size := DescribedRawDisk(text); !strings.Contains(rest, name) || size > maxDiskSize {
 			t.Errorf("it describes %q, of %d bytes", name, size)
 		}
-		if _, err := convert(t, scratch, withRanges(t, text), newVolume()); !source.IsPermanent(err) {
+		if _, err := convert(t, scratch, withRanges(t, text), newVolume()); !failure.IsPermanent(err) {
 			t.Errorf("a descriptor holds no disk, but gave %v", err)
 		}
 	})

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 const (
@@ -97,7 +97,7 @@ func (v *volume) WriteAt(p []byte, offset int64) (int, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.written += len(p); v.written > 64*mib {
-		return 0, source.Permanentf("the data is larger than the volume")
+		return 0, failure.Permanentf("the data is larger than the volume")
 	}
 	v.size = max(v.size, offset+int64(len(p)))
 	for rest := p; len(rest) > 0; {

@@ -10,7 +10,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 // Input is an image. If Size is 0 it is a stream, which has no ranges and may have no bookmarks.
@@ -133,16 +133,16 @@ func (c *Converter) Convert(ctx context.Context, head []byte, in Input, out Outp
 type fault string
 
 func (f fault) corrupt(format string, args ...any) error {
-	return source.Permanentf("the file is corrupt: it is "+string(f)+", but "+format, args...)
+	return failure.Permanentf("the file is corrupt: it is "+string(f)+", but "+format, args...)
 }
 
 func (f fault) truncated() error {
-	return source.Permanentf("the file is truncated: it is %s that ends too early", f)
+	return failure.Permanentf("the file is truncated: it is %s that ends too early", f)
 }
 
 // unsupported is for an image that is well formed. what follows the format's name, and starts with a space.
 func (f fault) unsupported(what, remedy string) error {
-	return source.Permanentf("the file is %s%s, which is not supported; %s", f, what, remedy)
+	return failure.Permanentf("the file is %s%s, which is not supported; %s", f, what, remedy)
 }
 
 func ceilDiv(n, unit int64) int64 { return (n + unit - 1) / unit }

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/target"
 	"github.com/volprime/volprime/test/vmimage"
 )
@@ -47,7 +47,7 @@ func TestRandomLayoutsMatchQemu(t *testing.T) {
 				for _, length := range []int{100 + rng.IntN(len(image)-100), len(image) - 1 - rng.IntN(4096)} {
 					for _, in := range []*file{withRanges(t, image[:length]), asStream(t, image[:length])} {
 						out := newVolume()
-						if _, err := convert(t, t.TempDir(), in, out); !source.IsPermanent(err) && (err != nil || !out.equal(want)) && f.Name != "VHD fixed" {
+						if _, err := convert(t, t.TempDir(), in, out); !failure.IsPermanent(err) && (err != nil || !out.equal(want)) && f.Name != "VHD fixed" {
 							t.Errorf("cut from %d to %d bytes, it gives another disk, and %v", len(image), length, err)
 						}
 					}
@@ -88,7 +88,7 @@ func TestOtherTablesAreNoticed(t *testing.T) {
 
 	in := withRanges(t, image)
 	in.ranged = other
-	if _, err := convert(t, scratch, in, newVolume()); !errors.Is(err, source.ErrChanged) {
+	if _, err := convert(t, scratch, in, newVolume()); !errors.Is(err, failure.ErrChanged) {
 		t.Errorf("tables that the stream does not have gave %v", err)
 	}
 	out := newVolume()
@@ -197,7 +197,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 			for cause, edits := range cases {
 				bad := edited(image, edits...)
 				for _, in := range []*file{withRanges(t, bad), asStream(t, bad)} {
-					if _, err := convert(t, t.TempDir(), in, newVolume()); !source.IsPermanent(err) || !strings.Contains(err.Error(), cause) {
+					if _, err := convert(t, t.TempDir(), in, newVolume()); !failure.IsPermanent(err) || !strings.Contains(err.Error(), cause) {
 						t.Errorf("with a size of %d, got %v, want a permanent error that says %q", in.Size(), err, cause)
 					}
 				}

@@ -12,7 +12,7 @@ import (
 	"path"
 	"path/filepath"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/transfer"
 )
 
@@ -60,11 +60,11 @@ func (v Volume) open(ctx context.Context) (*Data, error) {
 	whole := path.Clean(v.Path) == "."
 	switch {
 	case err != nil:
-		return nil, source.Permanent(err)
+		return nil, failure.Permanent(err)
 	case v.Length < 0:
-		return nil, source.Permanentf("the length %d is negative", v.Length)
+		return nil, failure.Permanentf("the length %d is negative", v.Length)
 	case !info.IsDir() && !whole:
-		return nil, source.Permanentf("the claim is a block device, so it has no path %.300q: take the path out", v.Path)
+		return nil, failure.Permanentf("the claim is a block device, so it has no path %.300q: take the path out", v.Path)
 	case !info.IsDir():
 		return openDevice(v.From, info, v.Length, v.InUse)
 	}
@@ -78,11 +78,11 @@ func (v Volume) open(ctx context.Context) (*Data, error) {
 	defer root.Close()
 	switch info, err := root.Stat(v.Path); {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, source.Permanentf("the claim has no file or folder %.300q", v.Path)
+		return nil, failure.Permanentf("the claim has no file or folder %.300q", v.Path)
 	case errors.Is(err, fs.ErrPermission):
 		return nil, err
 	case err != nil:
-		return nil, source.Permanentf("the path cannot be followed within the claim: %w", err)
+		return nil, failure.Permanentf("the path cannot be followed within the claim: %w", err)
 	case info.IsDir():
 		below, err := root.OpenRoot(v.Path)
 		if err != nil {
@@ -90,7 +90,7 @@ func (v Volume) open(ctx context.Context) (*Data, error) {
 		}
 		return openFolder(ctx, &folder{root: below, exact: true, inUse: v.InUse})
 	case !info.Mode().IsRegular():
-		return nil, source.Permanentf("%.300q is neither a file nor a folder", v.Path)
+		return nil, failure.Permanentf("%.300q is neither a file nor a folder", v.Path)
 	}
 	f, err := root.Open(v.Path)
 	if err != nil {
@@ -102,7 +102,7 @@ func (v Volume) open(ctx context.Context) (*Data, error) {
 // explain gives a volume's failure its class and its remedy.
 func explain(err error) error {
 	if errors.Is(err, fs.ErrPermission) {
-		return source.Permanentf("user %d, group %d may not read all of the claim: %w; set spec.owner, or spec.pod.securityContext, to an ID that may", os.Geteuid(), os.Getegid(), err)
+		return failure.Permanentf("user %d, group %d may not read all of the claim: %w; set spec.owner, or spec.pod.securityContext, to an ID that may", os.Geteuid(), os.Getegid(), err)
 	}
 	return err
 }

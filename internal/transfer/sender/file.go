@@ -9,7 +9,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/transfer"
 )
 
@@ -54,7 +54,7 @@ func openFile(f *os.File, name string, inUse bool) (*Data, error) {
 
 func openDevice(name string, info fs.FileInfo, length int64, inUse bool) (*Data, error) {
 	if !info.Mode().IsRegular() && info.Mode().Type() != fs.ModeDevice {
-		return nil, source.Permanentf("%s is not a folder, a regular file or a block device", name)
+		return nil, failure.Permanentf("%s is not a folder, a regular file or a block device", name)
 	}
 	f, err := os.Open(name)
 	if err != nil {
@@ -62,9 +62,9 @@ func openDevice(name string, info fs.FileInfo, length int64, inUse bool) (*Data,
 	}
 	size, err := f.Seek(0, io.SeekEnd)
 	if err == nil && size < length {
-		err = source.Permanentf("the device has %d bytes, but its data has %d", size, length)
+		err = failure.Permanentf("the device has %d bytes, but its data has %d", size, length)
 	} else if err == nil && size == 0 && !info.Mode().IsRegular() {
-		err = source.Permanentf("the device %s does not tell its size", name)
+		err = failure.Permanentf("the device %s does not tell its size", name)
 	}
 	if err != nil {
 		return nil, errors.Join(err, f.Close())

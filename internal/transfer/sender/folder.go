@@ -11,7 +11,7 @@ import (
 	"os"
 
 	"github.com/volprime/volprime/internal/capacity"
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/transfer"
 )
 
@@ -147,7 +147,7 @@ func (f *folder) send(e *found, from int64, w *transfer.Writer, buffer []byte) e
 		}
 	}
 	if err := w.Entry(&e.Entry); err != nil {
-		return source.Permanentf("%.300q: %w", e.Name, err)
+		return failure.Permanentf("%.300q: %w", e.Name, err)
 	}
 	return content.send(w, buffer, from, e.Size)
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/transfer"
 )
 
@@ -87,7 +87,7 @@ func (w *walker) entry(dir *os.Root, base, name string, depth int) error {
 
 func (w *walker) children(e *found, depth int) error {
 	if depth >= maxDepth {
-		return source.Permanentf("%.300q is deeper than the limit of %d levels", e.Name, maxDepth)
+		return failure.Permanentf("%.300q is deeper than the limit of %d levels", e.Name, maxDepth)
 	}
 	dir, err := e.dir.OpenRoot(e.base)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/bucket"
 	"github.com/volprime/volprime/internal/fill/source/remote"
@@ -55,7 +56,7 @@ type location struct {
 func locate(address string) (location, error) {
 	u, err := url.Parse(address)
 	if err != nil {
-		return location{}, source.Permanentf("the url is not a valid URL")
+		return location{}, failure.Permanentf("the url is not a valid URL")
 	}
 	at := location{container: &url.URL{Scheme: u.Scheme, Host: u.Host}, query: parseQuery(u.RawQuery)}
 	first, rest, _ := strings.Cut(strings.TrimPrefix(u.Path, "/"), "/")
@@ -65,7 +66,7 @@ func locate(address string) (location, error) {
 	if !strings.Contains(host, ".blob.") && (!dotted || net.ParseIP(host) != nil || u.Port() != "" || first == "devstoreaccount1") {
 		container, name, found := strings.Cut(rest, "/")
 		if !found || container == "" {
-			return location{}, source.Permanentf("on the host %s the url must be /account/container/name, /account/container/prefix/ or /account/container/", u.Host)
+			return location{}, failure.Permanentf("on the host %s the url must be /account/container/name, /account/container/prefix/ or /account/container/", u.Host)
 		}
 		at.account, at.container.Path, at.name = first, "/"+first+"/"+container, name
 	} else {
@@ -137,7 +138,7 @@ func (s *store) Stat(ctx context.Context, name string) (bucket.Object, error) {
 	defer resp.Body.Close()
 	header := resp.Header.Get
 	if resp.ContentLength < 0 || header("ETag") == "" {
-		return bucket.Object{}, source.Refusedf("%s gave no size or no ETag, so it is not a blob; is it a login page?", s.blobURL(name))
+		return bucket.Object{}, failure.Refusedf("%s gave no size or no ETag, so it is not a blob; is it a login page?", s.blobURL(name))
 	}
 	return properties{header("Last-Modified"), header("ETag"), resp.ContentLength, header("Content-MD5"), header("X-Ms-Resource-Type")}.
 		object(name, header("X-Ms-Meta-Hdi_isfolder")), nil
@@ -172,7 +173,7 @@ func (s *store) List(ctx context.Context, prefix, token string) ([]bucket.Object
 		name := blob.Name.Text
 		if blob.Name.Encoded {
 			if name, err = url.PathUnescape(name); err != nil {
-				return nil, "", source.Refusedf("the listing of %s has a malformed name: %w", s.container, err)
+				return nil, "", failure.Refusedf("the listing of %s has a malformed name: %w", s.container, err)
 			}
 		}
 		objects[i] = blob.Properties.object(name, blob.IsFolder)

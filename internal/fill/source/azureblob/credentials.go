@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/cloud"
 	"github.com/volprime/volprime/internal/fill/source/remote"
@@ -31,7 +32,7 @@ func findCredentials(ctx context.Context, env *source.Env, at location, ref *v1a
 	nothing := func(*http.Request) error { return nil }
 	switch {
 	case at.query.Has("sig") && ref != nil:
-		return credentials{}, source.Permanentf("the item has a SAS token in its url and a secretRef too: keep one")
+		return credentials{}, failure.Permanentf("the item has a SAS token in its url and a secretRef too: keep one")
 	case at.query.Has("sig"):
 		env.Redactor.Add(at.query.Get("sig"))
 		return credentials{nothing, "the SAS token in the url"}, nil
@@ -54,7 +55,7 @@ func fromSecret(ctx context.Context, env *source.Env, account, name string) (cre
 	if token := strings.TrimSpace(secret["AZURE_STORAGE_SAS_TOKEN"]); token != "" {
 		query := parseQuery(strings.TrimPrefix(token, "?"))
 		if !query.Has("sig") {
-			return credentials{}, source.Refusedf("AZURE_STORAGE_SAS_TOKEN in %s is not a SAS token: it has no sig", whose)
+			return credentials{}, failure.Refusedf("AZURE_STORAGE_SAS_TOKEN in %s is not a SAS token: it has no sig", whose)
 		}
 		env.Redactor.Add(query.Get("sig"))
 		return credentials{func(req *http.Request) error { addQuery(req, query); return nil }, whose}, nil
@@ -62,13 +63,13 @@ func fromSecret(ctx context.Context, env *source.Env, account, name string) (cre
 	if secret["AZURE_STORAGE_KEY"] == "" && secret["AZURE_CLIENT_ID"]+secret["AZURE_CLIENT_SECRET"] != "" {
 		tokens, err := cloud.AzurePrincipal(ctx, env, secret, scope)
 		if err != nil {
-			return credentials{}, source.Refusedf("the service principal in %s: %w", whose, err)
+			return credentials{}, failure.Refusedf("the service principal in %s: %w", whose, err)
 		}
 		return credentials{remote.Bearer(tokens, whose, env.Redactor), whose}, nil
 	}
 	key, err := base64.StdEncoding.DecodeString(strings.TrimSpace(secret["AZURE_STORAGE_KEY"]))
 	if err != nil || len(key) == 0 {
-		return credentials{}, source.Refusedf("%s needs the key AZURE_STORAGE_KEY, in base64 as Azure shows it, or AZURE_STORAGE_SAS_TOKEN, or a service principal's AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET", whose)
+		return credentials{}, failure.Refusedf("%s needs the key AZURE_STORAGE_KEY, in base64 as Azure shows it, or AZURE_STORAGE_SAS_TOKEN, or a service principal's AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET", whose)
 	}
 	return credentials{func(req *http.Request) error { sign(req, account, key); return nil }, whose}, nil
 }

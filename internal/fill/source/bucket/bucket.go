@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/glob"
 )
@@ -119,7 +120,7 @@ func (s *bucketSource) object(ctx context.Context, store Store) (*source.Listing
 	// An empty object may be a folder's marker. The right to list may be missing, and then the first answer stands.
 	if isNotFound(err) || err == nil && object.Size == 0 {
 		if below, _, _ := store.List(ctx, s.Key+"/", ""); len(below) > 0 || object.Folder {
-			return nil, source.Refusedf("%s is a folder, not an object: add a / to the end of the url to fetch what is in it", s.URL)
+			return nil, failure.Refusedf("%s is a folder, not an object: add a / to the end of the url to fetch what is in it", s.URL)
 		}
 	}
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/web"
 )
@@ -41,7 +42,7 @@ func (e *entry) open(ctx context.Context, r source.Range) (*source.Body, error) 
 
 func (e *entry) explainGone(err error) error {
 	if isNotFound(err) {
-		return fmt.Errorf("%w: %q is gone", source.ErrChanged, e.object.Key)
+		return fmt.Errorf("%w: %q is gone", failure.ErrChanged, e.object.Key)
 	}
 	return err
 }

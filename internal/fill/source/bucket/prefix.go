@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 )
 
@@ -30,7 +31,7 @@ func (s *bucketSource) prefix(ctx context.Context, store Store) (*source.Listing
 		for _, object := range objects {
 			name, below := strings.CutPrefix(object.Key, s.Key)
 			if !below {
-				return nil, source.Refusedf("listing %s gave %q, which is not below it", s.URL, object.Key)
+				return nil, failure.Refusedf("listing %s gave %q, which is not below it", s.URL, object.Key)
 			}
 			folder := object.Folder || name == "" || strings.HasSuffix(name, "/")
 			if object.Size == 0 && strings.HasSuffix(name, hadoopMarker) {
@@ -55,7 +56,7 @@ func (s *bucketSource) prefix(ctx context.Context, store Store) (*source.Listing
 		if next == "" {
 			break
 		} else if tokens[next] {
-			return nil, source.Refusedf("listing %s gave the same page twice", s.URL)
+			return nil, failure.Refusedf("listing %s gave the same page twice", s.URL)
 		}
 		token, tokens[next] = next, true
 	}
@@ -97,9 +98,9 @@ func (s *bucketSource) untangle(files []source.File) ([]source.File, error) {
 		case file.Kind == source.Directory && taken[file.Path], file.Kind == source.Regular && folders[file.Path] && file.Size == 0:
 			continue
 		case file.Kind == source.Regular && folders[file.Path]:
-			return nil, source.Permanentf("in %s, %q is both an object and a folder, which a volume cannot hold: exclude one of them", s.URL, file.Path)
+			return nil, failure.Permanentf("in %s, %q is both an object and a folder, which a volume cannot hold: exclude one of them", s.URL, file.Path)
 		case taken[file.Path]:
-			return nil, source.Permanentf("in %s, two keys that differ only in their slashes or dots would both be written to %q", s.URL, file.Path)
+			return nil, failure.Permanentf("in %s, two keys that differ only in their slashes or dots would both be written to %q", s.URL, file.Path)
 		}
 		taken[file.Path] = true
 		out = append(out, file)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 )
 
@@ -63,10 +64,10 @@ func Parse(text []byte) (List, error) {
 		}
 	}
 	if signed {
-		return nil, source.Refusedf("it is cut short: its PGP signature is missing")
+		return nil, failure.Refusedf("it is cut short: its PGP signature is missing")
 	}
 	if !slices.ContainsFunc(list, func(e Entry) bool { return e.Digest != nil }) {
-		return nil, source.Refusedf("it has no SHA-256 or SHA-512 digest")
+		return nil, failure.Refusedf("it has no SHA-256 or SHA-512 digest")
 	}
 	return list, nil
 }
@@ -74,9 +75,9 @@ func Parse(text []byte) (List, error) {
 // malformed does not quote the line, since a server's page may repeat a credential.
 func malformed(number int, line string) error {
 	if line[0] == '<' {
-		return source.Refusedf("it is an HTML page or other markup, not a list of digests")
+		return failure.Refusedf("it is an HTML page or other markup, not a list of digests")
 	}
-	return source.Refusedf(`line %d is neither "DIGEST  NAME" nor "SHA256 (NAME) = DIGEST"`, number)
+	return failure.Refusedf(`line %d is neither "DIGEST  NAME" nor "SHA256 (NAME) = DIGEST"`, number)
 }
 
 func parseLine(line string) (entry Entry, ok bool) {
@@ -116,7 +117,7 @@ func (e *Entry) add(digest *source.Digest) error {
 			continue
 		}
 		if !bytes.Equal(known.Sum, digest.Sum) {
-			return source.Refusedf("it has two different %s digests for %.200q", digest.Algorithm, e.Name)
+			return failure.Refusedf("it has two different %s digests for %.200q", digest.Algorithm, e.Name)
 		}
 		return nil
 	}
@@ -137,12 +138,12 @@ func (l List) Find(name string) (*source.Digest, error) {
 		found := slices.DeleteFunc(slices.Clone(l), func(e Entry) bool { return !fits(e) })
 		switch {
 		case len(found) > 1:
-			return nil, source.Refusedf("both %.200q and %.200q could be the file", found[0].Name, found[1].Name)
+			return nil, failure.Refusedf("both %.200q and %.200q could be the file", found[0].Name, found[1].Name)
 		case len(found) == 1 && found[0].Digest != nil:
 			return found[0].Digest, nil
 		case len(found) == 1:
-			return nil, source.Refusedf("it has no SHA-256 or SHA-512 for %.200q", found[0].Name)
+			return nil, failure.Refusedf("it has no SHA-256 or SHA-512 for %.200q", found[0].Name)
 		}
 	}
-	return nil, source.Refusedf("it does not name the file %.200q, only others, such as %.200q", path.Base(name), l[0].Name)
+	return nil, failure.Refusedf("it does not name the file %.200q, only others, such as %.200q", path.Base(name), l[0].Name)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/remote"
 )
@@ -68,7 +69,7 @@ func (f tokenFile) GetIdentityToken() ([]byte, error) {
 func (f tokenFile) GetToken() (string, error) {
 	token, err := os.ReadFile(f.path)
 	if err != nil {
-		return "", source.Refused(err)
+		return "", failure.Refused(err)
 	}
 	f.redactor.Add(string(token))
 	return strings.TrimSpace(string(token)), nil
@@ -117,7 +118,7 @@ func awsError(env *source.Env, err error) error {
 		err = fmt.Errorf("status %d: %s", reply.HTTPStatusCode(), remote.Excerpt(env.Redactor, strings.TrimSpace(api.ErrorCode()+" "+api.ErrorMessage())))
 		// AWS asks for a pause with the status 400.
 		if strings.HasPrefix(api.ErrorCode(), "Throttling") {
-			return source.Throttled(err, 0)
+			return failure.Throttled(err, 0)
 		}
 	}
 	return source.ForStatus(err, reply.HTTPStatusCode(), nil)

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/oauth2"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/remote"
 )
@@ -65,7 +66,7 @@ func (x *exchange) tokens(get func() (*oauth2.Token, error)) oauth2.TokenSource 
 		x.failure = nil
 		token, err := get()
 		if err != nil {
-			return nil, cmp.Or(x.failure, source.Refusedf("%s", remote.Excerpt(x.env.Redactor, err.Error())))
+			return nil, cmp.Or(x.failure, failure.Refusedf("%s", remote.Excerpt(x.env.Redactor, err.Error())))
 		}
 		return token, nil
 	}))

@@ -15,6 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecr"
 	"oras.land/oras-go/v2/registry/remote/auth"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/remote"
 )
@@ -97,7 +98,7 @@ func ecrLogin(_ context.Context, env *source.Env, host string) (login, string) {
 				return auth.Credential{Username: user, Password: password}, nil
 			}
 		}
-		return auth.EmptyCredential, source.Refusedf("ECR's reply holds no token")
+		return auth.EmptyCredential, failure.Refusedf("ECR's reply holds no token")
 	}, whose
 }
 

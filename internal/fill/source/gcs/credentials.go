@@ -10,6 +10,7 @@ import (
 	"golang.org/x/oauth2/google"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/cloud"
 	"github.com/volprime/volprime/internal/fill/source/remote"
@@ -38,19 +39,19 @@ func findTokens(ctx context.Context, env *source.Env, ref *v1alpha1.LocalReferen
 	}
 	// The decoder's error would quote the file.
 	if json.Unmarshal(content, &file) != nil || !slices.Contains([]google.CredentialsType{google.ServiceAccount, google.AuthorizedUser, google.ExternalAccount}, file.Type) {
-		return nil, "", source.Refusedf("%s needs the key credentials.json, with JSON of the type service_account, external_account or authorized_user", whose)
+		return nil, "", failure.Refusedf("%s needs the key credentials.json, with JSON of the type service_account, external_account or authorized_user", whose)
 	}
 	env.Redactor.Add(file.RefreshToken, file.ClientSecret)
 	if file.Type == google.ExternalAccount {
 		account := cloud.ExternalAccount{JSON: content, SecretName: ref.Name, Secret: secret, Identity: identity}
 		if tokens, err = account.Tokens(ctx, env, readOnlyScope); err != nil {
-			return nil, "", source.Refusedf("credentials.json in %s: %w", whose, err)
+			return nil, "", failure.Refusedf("credentials.json in %s: %w", whose, err)
 		}
 		return tokens, whose, nil
 	}
 	credentials, err := google.CredentialsFromJSONWithType(remote.OAuthContext(ctx, env.Client), content, file.Type, readOnlyScope)
 	if err != nil {
-		return nil, "", source.Refusedf("credentials.json in %s: %w", whose, err)
+		return nil, "", failure.Refusedf("credentials.json in %s: %w", whose, err)
 	}
 	return credentials.TokenSource, whose, nil
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/bucket"
 	"github.com/volprime/volprime/internal/fill/source/remote"
@@ -29,7 +30,7 @@ func New(env *source.Env, spec *v1alpha1.GCSSource, identity bool) (source.Sourc
 	endpoint := strings.TrimSuffix(strings.TrimRight(cmp.Or(spec.Endpoint, "https://storage.googleapis.com"), "/"), "/storage/v1")
 	objects, err := url.Parse(endpoint + "/storage/v1/b/" + name + "/o")
 	if err != nil {
-		return nil, source.Permanentf("the endpoint is not a valid URL")
+		return nil, failure.Permanentf("the endpoint is not a valid URL")
 	}
 	return bucket.New(env, bucket.Options{
 		URL: spec.URL, Key: key, SHA256: spec.SHA256, SHA512: spec.SHA512, Filter: spec.Filter,
@@ -96,7 +97,7 @@ func (s *store) Stat(ctx context.Context, key string) (bucket.Object, error) {
 	address := s.objects + "/" + remote.Escape(key) + "?fields=" + fields
 	_, err := remote.Decode(ctx, remote.Request{Client: s.client, URL: address, Explain: s.explain}, json.Unmarshal, &reply)
 	if err == nil && reply.Name != key {
-		err = source.Refusedf("%s did not describe the object %q; is it the wrong endpoint?", s.objects, key)
+		err = failure.Refusedf("%s did not describe the object %q; is it the wrong endpoint?", s.objects, key)
 	}
 	return reply.object(), err
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/git/attributes"
 	"github.com/volprime/volprime/internal/fill/source/git/pack"
@@ -87,7 +88,7 @@ func (w *walk) addTree(ctx context.Context, id plumbing.Hash, dir string, depth 
 		return fmt.Errorf("reading the folder %q: %w", dir, err)
 	}
 	if w.entries += len(tree.Entries); w.entries > maxEntries || depth > maxDepth {
-		return source.Permanentf("it has more than %d entries, or folders more than %d deep", maxEntries, maxDepth)
+		return failure.Permanentf("it has more than %d entries, or folders more than %d deep", maxEntries, maxDepth)
 	}
 	if i := slices.IndexFunc(tree.Entries, isAttributesFile); i >= 0 {
 		text, err := w.repo.text(ctx, tree.Entries[i].Hash)
@@ -100,7 +101,7 @@ func (w *walk) addTree(ctx context.Context, id plumbing.Hash, dir string, depth 
 		name := dir + entry.Name
 		// git refuses these too. A .git folder from a repository could run code on whoever uses git there.
 		if strings.EqualFold(entry.Name, ".git") || entry.Name == "." || entry.Name == ".." || strings.Contains(entry.Name, "/") {
-			return source.Permanentf("it has an entry named %q, which is unsafe to write", name)
+			return failure.Permanentf("it has an entry named %q, which is unsafe to write", name)
 		}
 		switch {
 		case entry.Mode == filemode.Dir:
@@ -136,7 +137,7 @@ func (w *walk) addBlob(ctx context.Context, name string, entry object.TreeEntry)
 	}
 	isLink := entry.Mode == filemode.Symlink
 	if isLink && blob.Size > maxLink {
-		return source.Permanentf("it is a symbolic link to a name of %d bytes, and the limit is %d", blob.Size, maxLink)
+		return failure.Permanentf("it is a symbolic link to a name of %d bytes, and the limit is %d", blob.Size, maxLink)
 	}
 	var content []byte
 	if isLink || w.source.lfs && mayBePointer(blob) {

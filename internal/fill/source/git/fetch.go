@@ -14,7 +14,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source/git/pack"
 )
 
@@ -54,9 +54,9 @@ func (s *server) find(address *url.URL, ref string) (want plumbing.Hash, named b
 	switch want, named = lookUp(s.refs, ref); {
 	case named:
 	case ref == "":
-		err = source.Refusedf("%s has no default branch: it is empty, or the item needs a ref", address)
+		err = failure.Refusedf("%s has no default branch: it is empty, or the item needs a ref", address)
 	case !commitPrefix.MatchString(ref):
-		err = source.Refusedf("%s has no branch or tag %q", address, ref)
+		err = failure.Refusedf("%s has no branch or tag %q", address, ref)
 	}
 	return want, named, err
 }
@@ -87,7 +87,7 @@ func (s *gitSource) downloadCommit(ctx context.Context, from *server, id string)
 			return objects, want, err
 		}
 	}
-	errAbsent := source.Refusedf("no branch or tag has that name, and none leads to such a commit")
+	errAbsent := failure.Refusedf("no branch or tag has that name, and none leads to such a commit")
 	if len(tips) == 0 {
 		return nil, plumbing.ZeroHash, errAbsent
 	}
@@ -107,7 +107,7 @@ func (s *gitSource) downloadCommit(ctx context.Context, from *server, id string)
 	case 1:
 		return objects, candidates[0], nil
 	}
-	return nil, plumbing.ZeroHash, source.Permanentf("several commits start like that: give the whole ID")
+	return nil, plumbing.ZeroHash, failure.Permanentf("several commits start like that: give the whole ID")
 }
 
 // tipsOf returns what the branches and tags name.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/git/pack"
 )
@@ -28,7 +29,7 @@ type gitSource struct {
 func New(env *source.Env, spec *v1alpha1.GitSource) (source.Source, error) {
 	address, err := url.Parse(spec.URL)
 	if err != nil {
-		return nil, source.Permanentf("the url is not a valid URL")
+		return nil, failure.Permanentf("the url is not a valid URL")
 	}
 	login, err := findLogin(env, spec.SecretRef, address)
 	if err != nil {
@@ -62,7 +63,7 @@ func (s *gitSource) Resolve(ctx context.Context) (*source.Listing, error) {
 		return nil, fmt.Errorf("%s at %.12s: %w", s.url, revision, err)
 	}
 	if len(all.files) == 0 {
-		return nil, source.Refusedf("%s is empty at %.12s: it holds no files", s.url, revision)
+		return nil, failure.Refusedf("%s is empty at %.12s: it holds no files", s.url, revision)
 	}
 	all.warn()
 	return &source.Listing{Revision: revision, Files: all.files}, nil

@@ -5,7 +5,7 @@ import (
 	"net/url"
 	"testing"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 func TestSubmoduleURL(t *testing.T) {
@@ -22,7 +22,7 @@ func TestSubmoduleURL(t *testing.T) {
 		"ext::sh -c id":                        "",
 	} {
 		got, err := submoduleURL(parent, address)
-		if want == "" && !source.IsPermanent(err) || want != "" && fmt.Sprint(got) != want {
+		if want == "" && !failure.IsPermanent(err) || want != "" && fmt.Sprint(got) != want {
 			t.Errorf("%s: got %v, %v; want %q", address, got, err, want)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/remote"
 	"github.com/volprime/volprime/internal/fill/source/web"
@@ -39,7 +40,7 @@ func (s *gitSource) largeFiles(ctx context.Context, repo *repository, pointers [
 		strings.TrimSuffix(repo.url.String(), ".git")+".git/info/lfs",
 	)
 	if !strings.HasPrefix(address, "https://") && !strings.HasPrefix(address, "http://") {
-		return nil, source.Permanentf("%q is in Git LFS, at a server in .lfsconfig that is neither http nor https", pointers[0].file.Path)
+		return nil, failure.Permanentf("%q is in Git LFS, at a server in .lfsconfig that is neither http nor https", pointers[0].file.Path)
 	}
 	server := &lfsServer{url: strings.TrimRight(address, "/"), login: s.login, redactor: s.env.Redactor}
 	var files []source.File
@@ -105,7 +106,7 @@ func (l *lfsServer) locate(ctx context.Context, pointers []pointer) ([]*web.Obje
 		download := answers[p.OID].Actions.Download
 		if download.Href == "" {
 			reason := remote.Excerpt(l.redactor, cmp.Or(answers[p.OID].Error.Message, "it gave no reason"))
-			return nil, source.Refusedf("%q is in Git LFS, whose server does not give it out: %s", p.file.Path, reason)
+			return nil, failure.Refusedf("%q is in Git LFS, whose server does not give it out: %s", p.file.Path, reason)
 		}
 		objects[i] = &web.Object{Client: l.login.client, URL: download.Href, Header: http.Header{}, Size: p.Size}
 		for name, value := range download.Header {
@@ -130,7 +131,7 @@ func (l *lfsServer) opener(p pointer, first *web.Object) source.OpenFunc {
 	current.Store(first)
 	return func(ctx context.Context, r source.Range) (*source.Body, error) {
 		body, err := current.Load().Open(ctx, r)
-		if !source.IsRefused(err) {
+		if !failure.IsRefused(err) {
 			return body, err
 		}
 		objects, err := l.locate(ctx, []pointer{p})

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/remote"
 )
@@ -37,7 +38,7 @@ func findLogin(env *source.Env, ref *v1alpha1.LocalReference, address *url.URL) 
 			return nil, err
 		}
 		if l.client, err = source.WithCertificate(l.client, secret, address); err != nil {
-			return nil, source.Refusedf("the Secret %q: %w", ref.Name, err)
+			return nil, failure.Refusedf("the Secret %q: %w", ref.Name, err)
 		}
 		l.hint = fmt.Sprintf("check the url, and the Secret %q", ref.Name)
 		l.token = strings.TrimSpace(secret["token"])
@@ -45,7 +46,7 @@ func findLogin(env *source.Env, ref *v1alpha1.LocalReference, address *url.URL) 
 		if password == "" && secret.HasCertificate() {
 			return l, nil
 		} else if password == "" {
-			return nil, source.Refusedf("the Secret %q needs the keys username and password, or token", ref.Name)
+			return nil, failure.Refusedf("the Secret %q needs the keys username and password, or token", ref.Name)
 		}
 	case address.User != nil:
 		env.Redactor.Add(password)

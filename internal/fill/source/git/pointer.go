@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strconv"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/git/pack"
 )
@@ -38,7 +39,7 @@ func mayBePointer(blob *pack.Object) bool {
 func parsePointer(file source.File, content []byte) (pointer, error) {
 	fields := pointerForm.FindSubmatch(content)
 	if fields == nil {
-		return pointer{}, source.Permanentf("%q is a Git LFS pointer that is malformed, or needs an LFS extension; %s", file.Path, withoutLFS)
+		return pointer{}, failure.Permanentf("%q is a Git LFS pointer that is malformed, or needs an LFS extension; %s", file.Path, withoutLFS)
 	}
 	oid := string(bytes.ToLower(fields[1]))
 	var err error

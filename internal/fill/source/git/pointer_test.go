@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/git/pack"
 )
@@ -44,7 +45,7 @@ func FuzzPointer(f *testing.F) {
 	f.Fuzz(func(t *testing.T, content string) {
 		p, err := parsePointer(source.File{}, []byte(content))
 		switch {
-		case err != nil && !source.IsPermanent(err):
+		case err != nil && !failure.IsPermanent(err):
 			t.Errorf("a retry cannot help: %v", err)
 		case err != nil:
 		case len(content) <= maxPointer && !isPointer(content):

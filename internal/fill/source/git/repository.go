@@ -14,7 +14,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/config"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source/git/pack"
 )
 
@@ -32,7 +32,7 @@ type repository struct {
 // scratchError keeps a full scratch folder from being taken for a fault of the network.
 func scratchError(err error) error {
 	if errors.As(err, new(*fs.PathError)) {
-		return source.Refusedf("keeping git's objects in the worker's scratch space: %w", err)
+		return failure.Refusedf("keeping git's objects in the worker's scratch space: %w", err)
 	}
 	return err
 }
@@ -40,9 +40,9 @@ func scratchError(err error) error {
 func (r *repository) find(id plumbing.Hash, want plumbing.ObjectType) (*pack.Object, error) {
 	switch o := r.objects.Find(id); {
 	case o == nil:
-		return nil, source.Refusedf("the server did not send the object %s", id)
+		return nil, failure.Refusedf("the server did not send the object %s", id)
 	case o.Type != want:
-		return nil, source.Permanentf("%s is a %s and not a %s", id, o.Type, want)
+		return nil, failure.Permanentf("%s is a %s and not a %s", id, o.Type, want)
 	default:
 		return o, nil
 	}
@@ -51,7 +51,7 @@ func (r *repository) find(id plumbing.Hash, want plumbing.ObjectType) (*pack.Obj
 // read returns all of an object's content.
 func (r *repository) read(ctx context.Context, o *pack.Object) ([]byte, error) {
 	if o.Size > maxParsed {
-		return nil, source.Permanentf("the %s %s has %d bytes, and the limit is %d", o.Type, o.ID, o.Size, maxParsed)
+		return nil, failure.Permanentf("the %s %s has %d bytes, and the limit is %d", o.Type, o.ID, o.Size, maxParsed)
 	}
 	from, err := r.objects.Open(ctx, o)
 	if err != nil {
@@ -85,7 +85,7 @@ func (r *repository) decode(ctx context.Context, id plumbing.Hash, into object.O
 	encoded.SetType(o.Type)
 	_, _ = encoded.Write(content)
 	if err := into.Decode(encoded); err != nil {
-		return source.Permanentf("the %s %s is malformed: %w", o.Type, id, err)
+		return failure.Permanentf("the %s %s is malformed: %w", o.Type, id, err)
 	}
 	return nil
 }
@@ -118,7 +118,7 @@ func (r *repository) config(ctx context.Context, name string) (*config.Config, e
 		if err = config.NewDecoder(bytes.NewReader(text)).Decode(parsed); err == nil {
 			return parsed, nil
 		}
-		err = source.Permanent(err)
+		err = failure.Permanent(err)
 	}
 	return nil, fmt.Errorf("reading %s: %w", name, err)
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source/remote"
 )
 
@@ -54,16 +54,16 @@ func connect(ctx context.Context, login *login, address *url.URL) (*server, erro
 	}
 	defer resp.Body.Close()
 	if kind := resp.Header.Get("Content-Type"); !strings.HasPrefix(kind, "application/x-git-upload-pack-advertisement") {
-		return nil, source.Refusedf("%s answered with %q, not with git's smart HTTP protocol; is it a login page, or a plain file server?", address, kind)
+		return nil, failure.Refusedf("%s answered with %q, not with git's smart HTTP protocol; is it a login page, or a plain file server?", address, kind)
 	}
 	refs, body := packp.NewAdvRefs(), &watched{Reader: resp.Body}
 	switch err := refs.Decode(bufio.NewReader(body)); {
 	case err != nil && body.err != nil:
 		return nil, fmt.Errorf("reading the refs of %s: %w", address, body.err)
 	case errors.Is(err, packp.ErrEmptyAdvRefs):
-		return nil, source.Refusedf("%s is empty: it has no commits", address)
+		return nil, failure.Refusedf("%s is empty: it has no commits", address)
 	case errors.As(err, new(*packp.ErrUnexpectedData)):
-		return nil, source.Refusedf("reading the refs of %s (only SHA-1 repositories are supported): %.200s", address, err)
+		return nil, failure.Refusedf("reading the refs of %s (only SHA-1 repositories are supported): %.200s", address, err)
 	case err != nil:
 		return nil, fmt.Errorf("reading the refs of %s: %w", address, err)
 	}
@@ -149,7 +149,7 @@ func skipToPackfile(in *bufio.Reader) error {
 }
 
 var (
-	errNotByID = source.Refusedf("the server does not give out this commit by its ID")
+	errNotByID = failure.Refusedf("the server does not give out this commit by its ID")
 	// notByID is how git and JGit say that.
 	notByID = regexp.MustCompile(`not our ref|want \w+ not valid`)
 )
@@ -162,7 +162,7 @@ func (s *server) askByID(ctx context.Context, want plumbing.Hash, tips []plumbin
 		return packfile, err
 	case notByID.MatchString(err.Error()), len(tips) == 0:
 		return nil, errNotByID
-	case s.refs.Capabilities.Supports(capability.AllowReachableSHA1InWant) && !source.IsRefused(err) && !errors.As(err, new(*pktline.ErrorLine)):
+	case s.refs.Capabilities.Supports(capability.AllowReachableSHA1InWant) && !failure.IsRefused(err) && !errors.As(err, new(*pktline.ErrorLine)):
 		// The server offers commits by ID, and has not said otherwise.
 		return nil, err
 	}

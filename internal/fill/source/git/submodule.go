@@ -11,7 +11,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/config"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 const maxNesting = 8
@@ -49,7 +49,7 @@ func (w *walk) addSubmodules(ctx context.Context) error {
 
 func (w *walk) addSubmodule(ctx context.Context, link object.TreeEntry, at string) error {
 	if w.nesting >= maxNesting {
-		return source.Permanentf("submodules are nested more than %d deep", maxNesting)
+		return failure.Permanentf("submodules are nested more than %d deep", maxNesting)
 	}
 	var repo *repository
 	address, err := submoduleURL(w.repo.url, at)
@@ -75,7 +75,7 @@ func submoduleURL(parent *url.URL, address string) (*url.URL, error) {
 	}
 	parsed, err := url.Parse(address)
 	if err != nil || parsed.Scheme != "https" && parsed.Scheme != "http" {
-		return nil, source.Permanentf("it is at %q, and only http and https can be fetched", address)
+		return nil, failure.Permanentf("it is at %q, and only http and https can be fetched", address)
 	}
 	return bare(parsed), nil
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/volprime/volprime/api/v1alpha1"
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 // Filter is a compiled v1alpha1.Filter.
@@ -22,10 +22,10 @@ type Filter struct {
 func New(spec v1alpha1.Filter) (f *Filter, err error) {
 	f = &Filter{spec: spec}
 	if f.include, err = compile(spec.Include); err != nil {
-		return nil, source.Permanentf("include: %w", err)
+		return nil, failure.Permanentf("include: %w", err)
 	}
 	if f.exclude, err = compile(spec.Exclude); err != nil {
-		return nil, source.Permanentf("exclude: %w", err)
+		return nil, failure.Permanentf("exclude: %w", err)
 	}
 	return f, nil
 }
@@ -39,9 +39,9 @@ func (f *Filter) Keeps(path string) bool {
 // NothingLeft is the error for a tree of which no file was kept. example is one of the files that it has.
 func (f *Filter) NothingLeft(tree string, files int, example string) error {
 	if files == 0 {
-		return source.Refusedf("%s is empty: it holds no files", tree)
+		return failure.Refusedf("%s is empty: it holds no files", tree)
 	}
-	return source.Refusedf("the globs match nothing in %s: include %q and exclude %q leave none of its %d files, such as %q",
+	return failure.Refusedf("the globs match nothing in %s: include %q and exclude %q leave none of its %d files, such as %q",
 		tree, f.spec.Include, f.spec.Exclude, files, example)
 }
 

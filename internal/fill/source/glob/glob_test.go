@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/volprime/volprime/api/v1alpha1"
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 func including(glob string) (*Filter, error) { return New(v1alpha1.Filter{Include: []string{glob}}) }
@@ -38,7 +38,7 @@ func TestKeeps(t *testing.T) {
 }
 
 func TestABadGlobIsNamed(t *testing.T) {
-	if _, err := including("[z-a]"); !source.IsPermanent(err) || !strings.Contains(err.Error(), "[z-a]") {
+	if _, err := including("[z-a]"); !failure.IsPermanent(err) || !strings.Contains(err.Error(), "[z-a]") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/glob"
 	"github.com/volprime/volprime/internal/fill/source/remote"
@@ -43,7 +44,7 @@ func New(env *source.Env, spec *v1alpha1.HuggingFaceSource) (source.Source, erro
 	endpoint := strings.TrimRight(cmp.Or(spec.Endpoint, "https://huggingface.co"), "/")
 	origin, err := url.Parse(endpoint)
 	if err != nil {
-		return nil, source.Permanentf("the endpoint is not a valid URL")
+		return nil, failure.Permanentf("the endpoint is not a valid URL")
 	}
 	h := &hub{
 		env: env, client: env.Client, filter: filter, repo: spec.Repo, revision: cmp.Or(spec.Revision, "main"),
@@ -60,7 +61,7 @@ func New(env *source.Env, spec *v1alpha1.HuggingFaceSource) (source.Source, erro
 		}
 		token := strings.TrimSpace(secret["HF_TOKEN"])
 		if token == "" {
-			return nil, source.Refusedf("the Secret %q needs the key HF_TOKEN", h.secret)
+			return nil, failure.Refusedf("the Secret %q needs the key HF_TOKEN", h.secret)
 		}
 		h.client = remote.Authorized(env.Client, origin, func(req *http.Request) error {
 			req.Header.Set("Authorization", "Bearer "+token)
@@ -92,7 +93,7 @@ func (h *hub) Resolve(ctx context.Context) (*source.Listing, error) {
 		return nil, err
 	}
 	if !commitID.MatchString(info.SHA) {
-		return nil, source.Refusedf("%s names no commit for the revision %q", h.api, h.revision)
+		return nil, failure.Refusedf("%s names no commit for the revision %q", h.api, h.revision)
 	}
 	files, err := h.list(ctx, info.SHA)
 	if err != nil {
@@ -142,7 +143,7 @@ func (h *hub) list(ctx context.Context, commit string) ([]source.File, error) {
 		}
 		seen[address] = true
 		if address, err = nextPage(address, header); err != nil || seen[address] {
-			return nil, source.Refusedf("a page of the repository's listing has a broken link to the next")
+			return nil, failure.Refusedf("a page of the repository's listing has a broken link to the next")
 		}
 	}
 	if len(files) == 0 {
@@ -219,11 +220,11 @@ func (h *hub) explain(resp *http.Response) error {
 	// The status alone misleads: a 401 may be a missing repository, and a 403 a licence not yet accepted.
 	switch code := resp.Header.Get("X-Error-Code"); {
 	case code == "GatedRepo":
-		return source.Refusedf("the repository %s is gated: accept its licence at %s and use a token of the account that accepted it; %s", h.repo, h.page, token)
+		return failure.Refusedf("the repository %s is gated: accept its licence at %s and use a token of the account that accepted it; %s", h.repo, h.page, token)
 	case code == "RevisionNotFound":
-		return source.Refusedf("the repository %s has no revision %q", h.repo, h.revision)
+		return failure.Refusedf("the repository %s has no revision %q", h.repo, h.revision)
 	case code == "RepoNotFound", code == "" && resp.StatusCode == http.StatusUnauthorized:
-		return source.Refusedf("the repository %s was not found (%d), or is private: check its name and type, or %s", h.repo, resp.StatusCode, token)
+		return failure.Refusedf("the repository %s was not found (%d), or is private: check its name and type, or %s", h.repo, resp.StatusCode, token)
 	}
 	hint := ""
 	if remote.Denied(resp.StatusCode) {
@@ -232,7 +233,7 @@ func (h *hub) explain(resp *http.Response) error {
 	err := remote.Failure(resp, remote.Excerpt(h.env.Redactor, resp.Header.Get("X-Error-Message")), hint)
 	if wait := rateLimitWait.FindStringSubmatch(resp.Header.Get("RateLimit")); wait != nil && resp.StatusCode == http.StatusTooManyRequests {
 		seconds, _ := strconv.Atoi(wait[1])
-		return source.Throttled(err, time.Duration(seconds)*time.Second)
+		return failure.Throttled(err, time.Duration(seconds)*time.Second)
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/survey"
 )
@@ -28,7 +29,7 @@ type Claim struct {
 func (c *Claim) Resolve(ctx context.Context) (*source.Listing, error) {
 	info, err := c.stat()
 	if err != nil {
-		return nil, source.Permanentf("looking at the claim: %w", err)
+		return nil, failure.Permanentf("looking at the claim: %w", err)
 	}
 	name := filepath.Join(c.Volume, c.Path)
 	file := source.File{Path: path.Base(c.Path), Size: info.Size(), Ranges: true, Version: "mounted", Open: opener(name)}
@@ -64,7 +65,7 @@ func opener(name string) source.OpenFunc {
 	return func(_ context.Context, r source.Range) (*source.Body, error) {
 		f, err := os.Open(name)
 		if err != nil {
-			return nil, source.Permanent(err)
+			return nil, failure.Permanent(err)
 		}
 		if r.Whole() {
 			return &source.Body{ReadCloser: f}, nil

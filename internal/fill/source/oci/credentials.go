@@ -13,6 +13,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/auth"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/cloud"
 )
@@ -36,7 +37,7 @@ func findCredential(env *source.Env, secretRef *v1alpha1.LocalReference, ref reg
 	}
 	// The decoder's error would quote the file.
 	if json.Unmarshal([]byte(secret[".dockerconfigjson"]), &config) != nil {
-		return auth.EmptyCredential, "", source.Refusedf("the Secret %q needs the key .dockerconfigjson, with JSON as `kubectl create secret docker-registry` writes it", secretRef.Name)
+		return auth.EmptyCredential, "", failure.Refusedf("the Secret %q needs the key .dockerconfigjson, with JSON as `kubectl create secret docker-registry` writes it", secretRef.Name)
 	}
 	best, bestScore := "", 0
 	for _, key := range slices.Sorted(maps.Keys(config.Auths)) {

@@ -16,6 +16,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/remote"
 )
@@ -149,7 +150,7 @@ func TestACloudsRegistryTakesThePodsIdentity(t *testing.T) {
 			stand := &clouds{refuses: c.refuse}
 			stand.giveIdentities(t)
 			got, err := stand.pull(t, &v1alpha1.OCISource{Ref: c.ref, PlainHTTP: c.plainHTTP}, !c.noAccount)
-			if c.fails == "" && got != "content" || c.fails != "" && (!source.IsRefused(err) || !strings.Contains(err.Error(), c.fails)) {
+			if c.fails == "" && got != "content" || c.fails != "" && (!failure.IsRefused(err) || !strings.Contains(err.Error(), c.fails)) {
 				t.Errorf("got %q and %v, want the error %q", got, err, c.fails)
 			}
 			if got := stand.logins.Load(); got != c.logins {

@@ -13,6 +13,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/content"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 )
 
@@ -108,7 +109,7 @@ func (i *image) list(ctx context.Context, manifest *document) (*source.Listing, 
 		return l.MediaType == ocispec.MediaTypeEmptyJSON && givenName(l) == ""
 	})
 	if len(layers) == 0 {
-		return nil, source.Permanentf("it is empty: its manifest has no layers")
+		return nil, failure.Permanentf("it is empty: its manifest has no layers")
 	}
 	filesystem, err := i.isFilesystem(ctx, manifest.Config, layers)
 	if err != nil {
@@ -120,22 +121,22 @@ func (i *image) list(ctx context.Context, manifest *document) (*source.Listing, 
 		digits, isSHA256 := strings.CutPrefix(layer.Digest.String(), "sha256:")
 		digest, err := source.SHA256(digits)
 		if !isSHA256 || digest == nil || err != nil || layer.Size < 0 {
-			return nil, source.Permanentf("the layer %q needs a sha256 digest and a size", layer.Digest)
+			return nil, failure.Permanentf("the layer %q needs a sha256 digest and a size", layer.Digest)
 		}
 		file := source.File{Path: cmp.Or(name, "sha256-"+digits), Size: layer.Size, Digest: digest, Open: i.opener(layer)}
 		switch {
 		case strings.HasSuffix(layer.MediaType, "+encrypted"):
-			return nil, source.Permanentf("the layer %s is encrypted, which is not supported", layer.Digest)
+			return nil, failure.Permanentf("the layer %s is encrypted, which is not supported", layer.Digest)
 		case filesystem && !tarType.MatchString(layer.MediaType):
-			return nil, source.Permanentf("the image's layer %s has the unknown type %.200q", layer.Digest, layer.MediaType)
+			return nil, failure.Permanentf("the image's layer %s has the unknown type %.200q", layer.Digest, layer.MediaType)
 		case filesystem:
 			file.Kind = source.Layer
 		case isArchive(layer):
 			file.Kind = source.Archive
 		case isUnknownModelLayer(layer):
-			return nil, source.Permanentf("the model's layer %s has the unknown type %.200q", layer.Digest, layer.MediaType)
+			return nil, failure.Permanentf("the model's layer %s has the unknown type %.200q", layer.Digest, layer.MediaType)
 		case name == "" && !fileType.MatchString(layer.MediaType):
-			unknown := source.Permanentf("the layer %s has the unknown type %.200q, and no name: to get it as a file, push it with the annotation %s",
+			unknown := failure.Permanentf("the layer %s has the unknown type %.200q, and no name: to get it as a file, push it with the annotation %s",
 				layer.Digest, layer.MediaType, ocispec.AnnotationTitle)
 			if len(layers) > 1 {
 				return nil, unknown
@@ -167,7 +168,7 @@ func (i *image) isFilesystem(ctx context.Context, config ocispec.Descriptor, lay
 	case !all(isTar) && !slices.ContainsFunc(layers, isPlain):
 		return false, nil
 	case config.Size > maxManifestBytes:
-		return false, source.Permanentf("its config has %d bytes, and the limit is %d", config.Size, maxManifestBytes)
+		return false, failure.Permanentf("its config has %d bytes, and the limit is %d", config.Size, maxManifestBytes)
 	}
 	var raw []byte
 	err := i.step(ctx, func() (err error) {

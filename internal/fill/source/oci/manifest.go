@@ -11,7 +11,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/content"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 const (
@@ -47,7 +47,7 @@ func (i *image) manifest(ctx context.Context) (doc *document, digest string, err
 			return nil, "", err
 		}
 	}
-	return nil, "", source.Permanentf("its indexes are nested more than %d deep", maxIndexDepth)
+	return nil, "", failure.Permanentf("its indexes are nested more than %d deep", maxIndexDepth)
 }
 
 func (i *image) fetch(ctx context.Context, reference string) (*document, string, error) {
@@ -57,7 +57,7 @@ func (i *image) fetch(ctx context.Context, reference string) (*document, string,
 	}
 	defer body.Close()
 	if desc.Size > maxManifestBytes {
-		return nil, "", source.Permanentf("its manifest has %d bytes, and the limit is %d", desc.Size, maxManifestBytes)
+		return nil, "", failure.Permanentf("its manifest has %d bytes, and the limit is %d", desc.Size, maxManifestBytes)
 	}
 	raw, err := content.ReadAll(body, desc)
 	if err != nil {
@@ -65,10 +65,10 @@ func (i *image) fetch(ctx context.Context, reference string) (*document, string,
 	}
 	doc := &document{}
 	if err := json.Unmarshal(raw, doc); err != nil {
-		return nil, "", source.Refusedf("the registry sent %q, not a manifest; is it a login page?", desc.MediaType)
+		return nil, "", failure.Refusedf("the registry sent %q, not a manifest; is it a login page?", desc.MediaType)
 	}
 	if doc.SchemaVersion != 2 {
-		return nil, "", source.Permanentf("its manifest has the schema version %d, and only 2 is supported: push it again with a current tool", doc.SchemaVersion)
+		return nil, "", failure.Permanentf("its manifest has the schema version %d, and only 2 is supported: push it again with a current tool", doc.SchemaVersion)
 	}
 	return doc, desc.Digest.String(), nil
 }
@@ -92,5 +92,5 @@ func pickPlatform(manifests []ocispec.Descriptor, want string) (digest string, e
 	}
 	// Attestations go by this name.
 	names = slices.DeleteFunc(names, func(name string) bool { return name == "unknown/unknown" })
-	return "", source.Permanentf("it has no manifest for the platform %s: set platform to one of %s", want, strings.Join(names, ", "))
+	return "", failure.Permanentf("it has no manifest for the platform %s: set platform to one of %s", want, strings.Join(names, ", "))
 }

@@ -19,6 +19,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/cloud"
 	"github.com/volprime/volprime/internal/fill/source/remote"
@@ -40,7 +41,7 @@ type image struct {
 func New(env *source.Env, spec *v1alpha1.OCISource, identity bool) (source.Source, error) {
 	ref, err := parseReference(spec.Ref)
 	if err != nil {
-		return nil, source.Permanentf("the ref %q: %w", spec.Ref, err)
+		return nil, failure.Permanentf("the ref %q: %w", spec.Ref, err)
 	}
 	credential, hint, err := findCredential(env, spec.SecretRef, ref)
 	if err != nil {
@@ -150,7 +151,7 @@ func (i *image) step(ctx context.Context, request func() error) error {
 	return i.env.Retry(ctx, func() error { return i.classify(request()) })
 }
 
-var errNoTLS = source.Refusedf("the registry does not use TLS: if that is meant, set plainHTTP")
+var errNoTLS = failure.Refusedf("the registry does not use TLS: if that is meant, set plainHTTP")
 
 // deniedError says that the registry wants a login, or another one.
 type deniedError struct{ error }
@@ -167,13 +168,13 @@ func (i *image) classify(err error) error {
 			text += " (" + i.reason(reply.Errors) + ")"
 		}
 		if remote.Denied(reply.StatusCode) {
-			return deniedError{source.Refusedf("%s; %s", text, i.hint)}
+			return deniedError{failure.Refusedf("%s; %s", text, i.hint)}
 		}
 		return source.ForStatus(errors.New(text), reply.StatusCode, nil)
 	case errors.Is(err, auth.ErrBasicCredentialNotFound):
-		return deniedError{source.Refusedf("401 Unauthorized; %s", i.hint)}
+		return deniedError{failure.Refusedf("401 Unauthorized; %s", i.hint)}
 	case errors.Is(err, errdef.ErrNotFound):
-		return source.Refusedf("404 Not Found: the registry has no such repository, tag or digest")
+		return failure.Refusedf("404 Not Found: the registry has no such repository, tag or digest")
 	case errors.Is(err, http.ErrSchemeMismatch):
 		return errNoTLS
 	}

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 )
 
@@ -57,7 +58,7 @@ type Request struct {
 func (r Request) Do(ctx context.Context) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, r.Method, r.URL, r.Body)
 	if err != nil {
-		return nil, source.Refusedf("a malformed URL: %w", withoutURL(err))
+		return nil, failure.Refusedf("a malformed URL: %w", withoutURL(err))
 	}
 	if r.Header != nil {
 		req.Header = r.Header
@@ -134,7 +135,7 @@ func HonoursRanges(ctx context.Context, files []source.File) (bool, error) {
 	}
 	probe := source.Range{Offset: 1, Length: 1}
 	body, err := largest.Open(ctx, probe)
-	if errors.Is(err, source.ErrChanged) {
+	if errors.Is(err, failure.ErrChanged) {
 		return false, nil
 	} else if err != nil {
 		return false, fmt.Errorf("%s: %w", largest.Path, err)

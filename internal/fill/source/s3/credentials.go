@@ -10,6 +10,7 @@ import (
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/cloud"
 )
@@ -30,7 +31,7 @@ func findCredentials(env *source.Env, ref *v1alpha1.LocalReference, identity boo
 		}
 		provider := cloud.AWSKeys(secret)
 		if provider == nil {
-			return credentials{}, source.Refusedf("the Secret %q needs the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", ref.Name)
+			return credentials{}, failure.Refusedf("the Secret %q needs the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", ref.Name)
 		}
 		return credentials{provider, fmt.Sprintf("the Secret %q", ref.Name)}, nil
 	case identity:

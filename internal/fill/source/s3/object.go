@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/bucket"
 	"github.com/volprime/volprime/internal/fill/source/remote"
@@ -23,7 +24,7 @@ func (s *store) Stat(ctx context.Context, key string) (bucket.Object, error) {
 		body, header, err = s.get(ctx, object, source.Range{Length: 1})
 		return err
 	})
-	if errors.Is(err, source.ErrChanged) {
+	if errors.Is(err, failure.ErrChanged) {
 		// An empty object has no first byte.
 		body, header, err = s.get(ctx, object, source.Range{})
 	}
@@ -35,7 +36,7 @@ func (s *store) Stat(ctx context.Context, key string) (bucket.Object, error) {
 	object.Size, object.Version = body.Reply.Size, body.Reply.Version
 	object.ModTime, _ = http.ParseTime(header.Get("Last-Modified"))
 	if object.Size < 0 || object.Version == "" && object.Size > 0 {
-		return object, source.Refusedf("%s/%s gave no size or no ETag, so it is not an S3 API; is it a login page, or the wrong endpoint?", s.base, key)
+		return object, failure.Refusedf("%s/%s gave no size or no ETag, so it is not an S3 API; is it a login page, or the wrong endpoint?", s.base, key)
 	}
 	return object, nil
 }
@@ -80,7 +81,7 @@ func (s *store) get(ctx context.Context, object bucket.Object, r source.Range) (
 	}
 	if err == nil {
 		_ = stored.Close()
-	} else if !source.IsRefused(err) {
+	} else if !failure.IsRefused(err) {
 		_ = body.Close()
 		return nil, nil, err
 	}
@@ -112,7 +113,7 @@ func (s *store) head(ctx context.Context, object bucket.Object, query string) (*
 	header.Set(checksumMode, "ENABLED")
 	explain := func(resp *http.Response) error {
 		if resp.StatusCode == http.StatusNotImplemented || resp.StatusCode == http.StatusRequestedRangeNotSatisfiable {
-			return source.Refusedf("the store does not answer HEAD, or not for a part: %d", resp.StatusCode)
+			return failure.Refusedf("the store does not answer HEAD, or not for a part: %d", resp.StatusCode)
 		}
 		return s.explain(resp)
 	}

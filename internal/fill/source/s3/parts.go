@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/bucket"
 )
@@ -64,7 +65,7 @@ func (s *store) compositeDigest(ctx context.Context, object bucket.Object, heade
 }
 
 func unlessRefused(err error) error {
-	if source.IsRefused(err) {
+	if failure.IsRefused(err) {
 		return nil
 	}
 	return err

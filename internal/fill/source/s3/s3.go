@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/bucket"
 	"github.com/volprime/volprime/internal/fill/source/remote"
@@ -63,7 +64,7 @@ type store struct {
 func (s *store) moveTo(region string) error {
 	base, err := bucketURL(s.spec, s.bucket, region)
 	if err != nil {
-		return source.Permanentf("the endpoint or the region %q does not make a URL", region)
+		return failure.Permanentf("the endpoint or the region %q does not make a URL", region)
 	}
 	s.region, s.base, s.client = region, base.String(), s.env.Client
 	if s.credentials.provider != nil {
@@ -181,7 +182,7 @@ func (s *store) List(ctx context.Context, prefix, token string) ([]bucket.Object
 		objects[i].ModTime, _ = time.Parse(time.RFC3339, entry.LastModified)
 		if page.EncodingType == "url" {
 			if objects[i].Key, err = url.QueryUnescape(entry.Key); err != nil {
-				return nil, "", source.Refusedf("the listing of %s has a malformed key: %w", s.spec.URL, err)
+				return nil, "", failure.Refusedf("the listing of %s has a malformed key: %w", s.spec.URL, err)
 			}
 		}
 	}
@@ -189,7 +190,7 @@ func (s *store) List(ctx context.Context, prefix, token string) ([]bucket.Object
 		return objects, "", nil
 	}
 	if page.NextContinuationToken == "" {
-		return nil, "", source.Refusedf("the store cut the listing of %s short and gave no token for the rest: it must support ListObjectsV2", s.spec.URL)
+		return nil, "", failure.Refusedf("the store cut the listing of %s short and gave no token for the rest: it must support ListObjectsV2", s.spec.URL)
 	}
 	return objects, page.NextContinuationToken, nil
 }

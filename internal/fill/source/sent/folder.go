@@ -8,8 +8,8 @@ import (
 	"io"
 	"os"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/progress"
-	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/target"
 	"github.com/volprime/volprime/internal/transfer"
 )
@@ -80,7 +80,7 @@ func (f *folder) next() (*transfer.Entry, error) {
 	for {
 		if f.conn == nil {
 			if f.asked && f.offer.InUse {
-				return nil, fmt.Errorf("%w: the copy of a claim that is in use was cut off", source.ErrChanged)
+				return nil, fmt.Errorf("%w: the copy of a claim that is in use was cut off", failure.ErrChanged)
 			}
 			f.asked = true
 			if err := f.ask(transfer.Request{Entry: f.Entry, Offset: f.Offset}); err != nil {

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/transfer"
 )
 
@@ -49,13 +49,13 @@ func Listen(opts Options) (_ *Listener, err error) {
 	address, _ := netip.ParseAddrPort(opts.Address)
 	switch {
 	case opts.Address == "":
-		return nil, source.Permanentf("a persistentVolumeClaim or an upload item waits for its sender: pass --listen")
+		return nil, failure.Permanentf("a persistentVolumeClaim or an upload item waits for its sender: pass --listen")
 	case !opts.Upload:
 		if l.tls, err = transfer.WorkerTLS(opts.Key); err != nil {
-			return nil, source.Permanent(err)
+			return nil, failure.Permanent(err)
 		}
 	case !address.Addr().IsLoopback():
-		return nil, source.Permanentf("an upload has no key, so --listen must be on loopback, such as 127.0.0.1:%d", transfer.Port)
+		return nil, failure.Permanentf("an upload has no key, so --listen must be on loopback, such as 127.0.0.1:%d", transfer.Port)
 	}
 	l.ctx, l.stop = context.WithCancel(context.Background())
 	if l.listener, err = new(net.ListenConfig).Listen(l.ctx, "tcp", opts.Address); err != nil {
@@ -109,9 +109,9 @@ func (l *Listener) greet(c *conn) bool {
 	s := l.sources[hello.Item]
 	switch {
 	case hello.Protocol != transfer.Protocol:
-		err = source.Permanentf("the worker speaks version %d of the protocol, and the sender %d: use the same release of volprime for both", transfer.Protocol, hello.Protocol)
+		err = failure.Permanentf("the worker speaks version %d of the protocol, and the sender %d: use the same release of volprime for both", transfer.Protocol, hello.Protocol)
 	case s == nil:
-		err = source.Permanentf("the worker expects no sender for items[%d]", hello.Item)
+		err = failure.Permanentf("the worker expects no sender for items[%d]", hello.Item)
 	case hello.Offer == nil && hello.Failure == nil:
 		return s.join(hello.Sender, c)
 	case hello.Offer != nil:

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/transfer"
 )
 
@@ -55,15 +55,15 @@ func (r *reply) ask(request transfer.Request) (err error) {
 // lost gives up the connection after an error. It returns nil if another request may help.
 func (r *reply) lost(err error) error {
 	r.release(false)
-	var failure *transfer.Failure
+	var reported *transfer.Failure
 	switch {
 	case r.ctx.Err() != nil:
 		return context.Cause(r.ctx)
-	case errors.As(err, &failure):
-		return failure.Err()
+	case errors.As(err, &reported):
+		return reported.Err()
 	case errors.Is(err, io.EOF), errors.Is(err, transfer.ErrEntry), errors.Is(err, transfer.ErrDamaged):
 		if r.damaged++; r.damaged == maxDamaged {
-			return source.Refusedf("%d replies of the sender in a row were wrong: %w", r.damaged, err)
+			return failure.Refusedf("%d replies of the sender in a row were wrong: %w", r.damaged, err)
 		}
 		r.source.listener.Note(fmt.Sprintf("a reply of the sender is wrong (%v); asking again", err))
 	}

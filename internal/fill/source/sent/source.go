@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"sync"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/transfer"
 )
@@ -140,4 +141,4 @@ func (s *Source) Resolve(ctx context.Context) (*source.Listing, error) {
 // Offer returns what the last Resolve found.
 func (s *Source) Offer() *transfer.Offer { return s.resolved }
 
-var errOtherData = fmt.Errorf("%w: its sender now has other data", source.ErrChanged)
+var errOtherData = fmt.Errorf("%w: its sender now has other data", failure.ErrChanged)

@@ -15,7 +15,7 @@ import (
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/volprime/volprime/internal/fill/source"
+	"github.com/volprime/volprime/internal/fill/failure"
 )
 
 // coding is a Content-Encoding.
@@ -50,7 +50,7 @@ var knownCodings = map[string]*coding{
 		return zlib.NewReader(r)
 	}},
 	"compress": {endings: []string{".z"}, open: func(*bufio.Reader) (io.ReadCloser, error) {
-		return nil, source.Permanentf("compress is not supported")
+		return nil, failure.Permanentf("compress is not supported")
 	}},
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/checksums"
 	"github.com/volprime/volprime/internal/fill/source/remote"
@@ -44,7 +45,7 @@ func (s *webSource) list(ctx context.Context) (list checksums.List, revision str
 		return err
 	})
 	if err == nil && len(text) > maxList {
-		err = source.Permanentf("it is larger than the limit of %d MiB", maxList>>20)
+		err = failure.Permanentf("it is larger than the limit of %d MiB", maxList>>20)
 	}
 	if err == nil {
 		list, err = checksums.Parse(text)
@@ -79,11 +80,11 @@ func (s *webSource) folder(ctx context.Context) (*source.Listing, error) {
 	for _, entry := range list {
 		switch {
 		case entry.Name == "" || entry.Name == ".." || strings.HasPrefix(entry.Name, "../") || path.IsAbs(entry.Name):
-			return nil, source.Permanentf("the checksums name %.200q, which is no file inside the folder", entry.Name)
+			return nil, failure.Permanentf("the checksums name %.200q, which is no file inside the folder", entry.Name)
 		// `sha256sum * > SHA256SUMS` can list its own output, with a digest that cannot be right.
 		case !s.filter.Keeps(entry.Name), s.url.Path+entry.Name == s.checksums.Path:
 		case entry.Digest == nil:
-			return nil, source.Permanentf("the checksums have no SHA-256 or SHA-512 for %.200q", entry.Name)
+			return nil, failure.Permanentf("the checksums have no SHA-256 or SHA-512 for %.200q", entry.Name)
 		default:
 			kept = append(kept, entry)
 		}

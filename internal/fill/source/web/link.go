@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 )
 
@@ -93,7 +94,7 @@ func (l *link) firstRange() source.Range {
 // resolve describes the file. digest is the one that the user gave, or nil.
 func (l *link) resolve(ctx context.Context, digest *source.Digest) (file source.File, revision string, err error) {
 	a, err := l.ask(ctx, digest)
-	if source.IsRefused(err) && l.last != nil && !l.last.file.Mutable {
+	if failure.IsRefused(err) && l.last != nil && !l.last.file.Mutable {
 		// The link is used up, and what it gave may be on the volume already.
 		a, err = l.last, nil
 	}
@@ -172,7 +173,7 @@ func (a *answer) digest(ctx context.Context, given *source.Digest, resp *http.Re
 		reviewed := *given
 		reviewed.Review = func(error) error {
 			a.link.otherwise.Store(true)
-			return fmt.Errorf("%w: the digest may be of the bytes on the other side of the Content-Encoding", source.ErrChanged)
+			return fmt.Errorf("%w: the digest may be of the bytes on the other side of the Content-Encoding", failure.ErrChanged)
 		}
 		return &reviewed
 	}
@@ -186,7 +187,7 @@ func (a *answer) digest(ctx context.Context, given *source.Digest, resp *http.Re
 	if was := version(resp); offered != nil {
 		offered.Review = func(mismatch error) error {
 			if now, err := a.secondLook(ctx); err == nil && now.Version != was {
-				return fmt.Errorf("%w: its version was %s, and is now %s", source.ErrChanged, was, now.Version)
+				return fmt.Errorf("%w: its version was %s, and is now %s", failure.ErrChanged, was, now.Version)
 			}
 			return mismatch
 		}
@@ -221,7 +222,7 @@ func (a *answer) keep(ctx context.Context, resp *http.Response, reply *source.Re
 		return nil
 	}
 	switch second, err := a.secondLook(ctx); {
-	case source.IsRefused(err), err == nil && !second.Partial && second.Size != a.file.Size:
+	case failure.IsRefused(err), err == nil && !second.Partial && second.Size != a.file.Size:
 		a.file.Ranges, a.file.Mutable = false, false
 	case a.file.Size > oneRequest:
 		a.dropFirst()
@@ -243,7 +244,7 @@ func (a *answer) confirm(ctx context.Context, content []byte) error {
 	defer resp.Body.Close()
 	again, err := io.ReadAll(io.LimitReader(resp.Body, smallFile))
 	if err == nil && resp.StatusCode == http.StatusPartialContent && version(resp) != a.file.Version && !bytes.Equal(again, content) {
-		return fmt.Errorf("%w: its version was %s, and is now %s", source.ErrChanged, a.file.Version, version(resp))
+		return fmt.Errorf("%w: its version was %s, and is now %s", failure.ErrChanged, a.file.Version, version(resp))
 	}
 	return nil
 }
@@ -280,7 +281,7 @@ func (a *answer) get(ctx context.Context, r source.Range) (*http.Response, error
 	makeRoom := func() { a.link.env.Parking.Clear(a.link.url.Host) }
 	defer time.AfterFunc(patience, makeRoom).Stop()
 	resp, err := a.object.get(ctx, r)
-	if _, throttled := source.RetryAfter(err); throttled {
+	if _, throttled := failure.RetryAfter(err); throttled {
 		makeRoom()
 	}
 	return resp, err
@@ -290,7 +291,7 @@ func (a *answer) open(ctx context.Context, r source.Range) (_ *source.Body, err 
 	resp := a.first
 	if resp != nil && r.Whole() && a.link.env.Parking.Claim(resp.Body) {
 		context.AfterFunc(ctx, func() { _ = resp.Body.Close() })
-	} else if resp, err = a.get(ctx, r); source.IsRefused(err) && a.short {
+	} else if resp, err = a.get(ctx, r); failure.IsRefused(err) && a.short {
 		return nil, fmt.Errorf("%w; if the link works only once, get a new one and add a query to it, such as ?once", err)
 	} else if err != nil {
 		return nil, err
@@ -299,7 +300,7 @@ func (a *answer) open(ctx context.Context, r source.Range) (_ *source.Body, err 
 	reply, list := body.Reply, codings(resp)
 	if reply.Partial && a.file.Size < 0 && (reply.Size < 0 || resp.ContentLength != reply.Size) {
 		_ = resp.Body.Close()
-		return nil, source.Refusedf("%s sends only a part of the file", source.SafeURL(resp.Request.URL))
+		return nil, failure.Refusedf("%s sends only a part of the file", source.SafeURL(resp.Request.URL))
 	}
 	// Some servers compress whole files unasked, but not ranges, which continue the file itself.
 	unasked := !a.labelled && len(list) > 0 && !reply.Partial && (reply.Size < 0 || reply.Size != a.file.Size)

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 )
 
@@ -81,7 +82,7 @@ func (o *Object) get(ctx context.Context, r source.Range) (*http.Response, error
 		redirect := o.redirect.Load()
 		if redirect != nil {
 			resp, err := o.send(ctx, o.Client, redirect.URL.String(), redirect.Header, r)
-			if _, throttled := source.RetryAfter(err); err == nil || throttled || ctx.Err() != nil {
+			if _, throttled := failure.RetryAfter(err); err == nil || throttled || ctx.Err() != nil {
 				return resp, err
 			}
 		} else if o.direct.Load() {
@@ -137,7 +138,7 @@ func (o *Object) findWithoutRange(ctx context.Context, r source.Range) (*http.Re
 func (o *Object) send(ctx context.Context, client *http.Client, address string, header http.Header, r source.Range) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
-		return nil, source.Permanentf("the URL is malformed: %w", withoutURL(err))
+		return nil, failure.Permanentf("the URL is malformed: %w", withoutURL(err))
 	}
 	if header != nil {
 		req.Header = header.Clone()
@@ -161,7 +162,7 @@ func (o *Object) send(ctx context.Context, client *http.Client, address string, 
 		}
 		if strings.Contains(err.Error(), "failed to parse Location header") {
 			// The error quotes the header, query and all.
-			err = source.Refusedf("the server redirects to a malformed URL")
+			err = failure.Refusedf("the server redirects to a malformed URL")
 		}
 		return nil, fmt.Errorf("GET %s: %w", source.SafeURL(req.URL), withoutURL(err))
 	}

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/fill/source"
 	"github.com/volprime/volprime/internal/fill/source/glob"
 )
@@ -54,7 +55,7 @@ func New(env *source.Env, item *v1alpha1.Item) (source.Source, error) {
 			s.client, err = source.WithCertificate(env.Client, secret, s.url)
 		}
 		if err != nil {
-			return nil, source.Refusedf("the Secret %q: %w", secretName, err)
+			return nil, failure.Refusedf("the Secret %q: %w", secretName, err)
 		}
 	}
 	s.header = takeLogin(s.url, s.header, env.Redactor)
@@ -63,19 +64,19 @@ func New(env *source.Env, item *v1alpha1.Item) (source.Source, error) {
 	}
 	if spec.Checksums != "" {
 		if s.checksums = parseURL(spec.Checksums); s.checksums == nil {
-			return nil, source.Permanentf("checksums is not a valid http or https URL")
+			return nil, failure.Permanentf("checksums is not a valid http or https URL")
 		}
 	}
 	// The API's rules cannot see a url that is in the Secret.
 	filter, folder := spec.Filter(), s.checksums != nil && strings.HasSuffix(s.url.Path, "/")
 	switch {
 	case folder && s.digest != nil:
-		return nil, source.Permanentf("sha256 and sha512 are only for one file, and the url is a folder's")
+		return nil, failure.Permanentf("sha256 and sha512 are only for one file, and the url is a folder's")
 	case folder:
 		s.filter, err = glob.New(filter)
 		return s, err
 	case len(filter.Include)+len(filter.Exclude) > 0:
-		return nil, source.Permanentf("include and exclude are only for a folder: end the url with /")
+		return nil, failure.Permanentf("include and exclude are only for a folder: end the url with /")
 	}
 	s.file = &link{site: s.site, savedAs: item.Path, unpacked: item.Unpack != "" && item.Unpack != v1alpha1.UnpackNone, hidden: secret["url"] != ""}
 	return s, nil
@@ -87,11 +88,11 @@ func address(env *source.Env, inItem string, secret source.Secret, secretName st
 	u := parseURL(text)
 	switch {
 	case text == "":
-		return nil, source.Refusedf("the item has no url, and the Secret %q has no key \"url\"", secretName)
+		return nil, failure.Refusedf("the item has no url, and the Secret %q has no key \"url\"", secretName)
 	case u == nil && secret["url"] != "":
-		return nil, source.Refusedf("the key \"url\" of the Secret %q is not an http or https URL", secretName)
+		return nil, failure.Refusedf("the key \"url\" of the Secret %q is not an http or https URL", secretName)
 	case u == nil:
-		return nil, source.Permanentf("the url is not a valid http or https URL")
+		return nil, failure.Permanentf("the url is not a valid http or https URL")
 	case secret["url"] != "":
 		env.Redactor.Add(u.EscapedPath(), path.Base(u.Path))
 	}

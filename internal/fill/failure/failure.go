@@ -1,13 +1,5 @@
-package source
-
-import (
-	"errors"
-	"fmt"
-	"net/http"
-	"strconv"
-	"time"
-)
-
+// Package failure gives the worker's errors their classes, which decide whether and when another try is made.
+//
 // An error is of one of five classes, which survive wrapping with %w:
 //
 //	Permanent   no retry can help; the worker exits with status 65
@@ -15,6 +7,13 @@ import (
 //	Throttled   the server asks for a pause, and for fewer connections
 //	ErrChanged  the source must be resolved again
 //	any other   is tried again, a few times
+package failure
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
 
 // ErrChanged says that a file is no longer the one that was listed.
 var ErrChanged = errors.New("the source changed during the download")
@@ -63,40 +62,4 @@ func RetryAfter(err error) (wait time.Duration, throttled bool) {
 	var e throttledError
 	throttled = errors.As(err, &e)
 	return e.wait, throttled
-}
-
-// ForStatus gives err the class of the HTTP status that caused it. header may be nil.
-func ForStatus(err error, status int, header http.Header) error {
-	switch {
-	case status == http.StatusTooManyRequests, status == http.StatusServiceUnavailable:
-		return Throttled(err, parseRetryAfter(header))
-	case status == http.StatusPreconditionFailed, status == http.StatusRequestedRangeNotSatisfiable:
-		return fmt.Errorf("%w: %w", ErrChanged, err)
-	case status == http.StatusRequestTimeout, status >= http.StatusInternalServerError:
-		return err
-	default:
-		return Refused(err)
-	}
-}
-
-// StatusError describes a reply that was not wanted, with the class of its status. It leaves the body alone, which
-// may repeat a credential.
-func StatusError(resp *http.Response) error {
-	hint := ""
-	if resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden {
-		hint = "; check the credentials in the item's secretRef"
-	}
-	err := fmt.Errorf("%s %s: %d %s%s", resp.Request.Method, SafeURL(resp.Request.URL), resp.StatusCode, http.StatusText(resp.StatusCode), hint)
-	return ForStatus(err, resp.StatusCode, resp.Header)
-}
-
-func parseRetryAfter(header http.Header) time.Duration {
-	value := header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
-		return time.Duration(seconds) * time.Second
-	}
-	if at, err := http.ParseTime(value); err == nil {
-		return time.Until(at)
-	}
-	return 0
 }
