@@ -30,6 +30,8 @@ const (
 	driverBytesPerSecond = 20e6
 	// failingWait is what it has if it reports failures that may pass.
 	failingWait = 30 * time.Second
+	// retiredAttempts is how often a copy may fail while it keeps a golden volume from being evicted.
+	retiredAttempts = 3
 	// maxWhy bounds the reason for which a way was given up.
 	maxWhy = 300
 )
@@ -101,7 +103,7 @@ func awaitSize(size Size) step {
 
 // chooseWay records the first way that may work, and passes once PVC' can be made by it.
 func (p population) chooseWay(golden *Golden) outcome {
-	p.state.AwaitsCache = false
+	p.state.AwaitsCache, p.state.Work.Copy = false, nil
 	if out := awaitSize(golden.Size)(p); out.kind != passed {
 		return out
 	}
@@ -119,9 +121,9 @@ func (p population) chooseWay(golden *Golden) outcome {
 		whys = append(whys, why)
 	}
 	choice.Why = cmp.Or(strings.Join(slices.Compact(whys), ", and "), "that is the first way for StorageClass "+p.ClaimClass().Name)
-	if p.Source.Copy == nil || *p.Source.Copy != choice || p.state.Work.Copy == nil {
-		p = p.begun()
-		p.state.Work.Copy, p.state.Work.SnapshotBy = &choice, time.Time{}
+	p = p.begun()
+	if p.state.Work.Copy = &choice; p.Source.Copy == nil || *p.Source.Copy != choice {
+		p.state.Work.SnapshotBy = time.Time{}
 		return p.decideAgain(p.provisioning())
 	}
 	if choice.Way != state.BySnapshot || golden.RestoreSize != nil {
@@ -199,6 +201,8 @@ func checkGolden(p population) outcome {
 		return p.pass()
 	case work.Copy != nil && p.Source.Golden == nil:
 		return p.restarted().replaceVolume("golden volume " + work.Copy.Golden + " is gone")
+	case work.Copy != nil && p.Source.Golden.Retired && work.Attempt == nil && p.state.Failures >= retiredAttempts:
+		return p.restarted().replaceVolume("golden volume " + work.Copy.Golden + " is retired, and copying it keeps failing")
 	case work.Copy == nil && work.Content == "" && p.Source.Cache.On:
 		return p.replaceVolume("the source has a cache")
 	default:

@@ -26,6 +26,9 @@ type Source struct {
 	// Tenants is the namespaceSelector of a ClusterVolumeSource.
 	Tenants *metav1.LabelSelector
 	Status  v1alpha1.VolumeSourceStatus
+
+	// content is the result of Content, once that has been called.
+	content string
 }
 
 // Read converts a source of either kind. With an error it still returns all that it could read.
@@ -53,6 +56,9 @@ func Read(object *unstructured.Unstructured) (*Source, error) {
 // Content is the hash of the parts of the spec that decide what a golden volume holds. It is
 // stored in the status: to change its form makes every cache fill again.
 func (s *Source) Content() string {
+	if s.content != "" {
+		return s.content
+	}
 	spec := s.Spec.DeepCopy()
 	content := struct {
 		Items           []v1alpha1.Item           `json:"items"`
@@ -72,7 +78,8 @@ func (s *Source) Content() string {
 	}
 	// These types hold nothing that JSON cannot.
 	text, _ := json.Marshal(content)
-	return state.Hash(string(text))
+	s.content = state.Hash(string(text))
+	return s.content
 }
 
 // HooksWrite reports whether a hook may add to what the items put on a volume.

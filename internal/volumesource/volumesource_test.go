@@ -170,8 +170,8 @@ spec:
   containers:
   - name: fill
     image: volprime
-    args: [fill, --source, /etc/volprime/source.json, --target, /mnt, --secrets, /run/volprime/secrets,
-      --config-maps, /run/volprime/config-maps, --scratch, /tmp, --termination-log, /dev/termination-log]
+    args: [fill, --target, /mnt, --termination-log, /dev/termination-log, --source, /etc/volprime/source.json, --secrets, /run/volprime/secrets,
+      --config-maps, /run/volprime/config-maps, --scratch, /tmp]
     env: [{name: NO_PROXY, value: cluster}, {name: HTTP_PROXY, value: source}]
     resources: {requests: {cpu: 20m, memory: 1Gi}, limits: {cpu: 20m, memory: 1Gi}}
     securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
