@@ -38,7 +38,7 @@ func (it *item) checkForBlock() error {
 	return nil
 }
 
-// fillBlock makes one pass over a block target, which has no room for resume data.
+// fillBlock makes one pass over a block target. Only an upload, which cannot be fetched again, is resumed there.
 func (w *worker) fillBlock(ctx context.Context, cancel context.CancelCauseFunc) (report.Result, error) {
 	if err := w.checkBlockSpec(); err != nil {
 		return report.Result{}, err
@@ -59,7 +59,7 @@ func (w *worker) fillBlock(ctx context.Context, cancel context.CancelCauseFunc) 
 	}
 	return w.metered(items, true, func(func() report.Result) error {
 		src := it.only()
-		size, err := w.writeFile(ctx, it, src, nil, func(size int64) (*target.File, error) { return &block.File, block.Fits(size) })
+		size, err := w.writeBlock(ctx, it, block)
 		if err != nil {
 			return it.fail(src, err)
 		}

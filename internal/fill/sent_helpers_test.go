@@ -141,7 +141,7 @@ func (l *line) copy(ctx context.Context, v sender.Volume) error {
 }
 
 func (l *line) upload(ctx context.Context, name string) error {
-	data, err := sender.OpenLocal(ctx, name)
+	data, err := sender.OpenLocal(ctx, name, nil)
 	if err != nil {
 		return err
 	}
@@ -157,10 +157,16 @@ func uploadPart(t *testing.T, address, name string, bytes int64) {
 	l := uploadLine(address)
 	var done atomic.Int64
 	l.Progress = done.Store
-	l.after(bytes, func() {
+	stop := sync.OnceFunc(func() {
 		soon(t, "the worker has what was sent", func() bool { return done.Load() >= bytes-2*mib })
 		cancel()
 	})
+	l.hook = func(before int64, _ []byte) error {
+		if before >= bytes {
+			stop()
+		}
+		return ctx.Err()
+	}
 	if err := l.upload(ctx, name); !errors.Is(err, context.Canceled) {
 		t.Fatalf("the upload was not cut off: %v", err)
 	}

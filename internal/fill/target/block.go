@@ -6,11 +6,16 @@ import (
 	"io"
 	"math"
 	"os"
+	"sync/atomic"
 	"syscall"
 )
 
 // Block is a device, or a regular file that stands for one. What lies past the data is left as it is.
-type Block struct{ File }
+type Block struct {
+	File
+	// journal is nil without Resume.
+	journal atomic.Pointer[blockJournal]
+}
 
 // OpenBlock opens a block target. A regular file's size is the volume's, unless the file is empty: then it grows.
 func OpenBlock(path string) (*Block, error) {
@@ -33,12 +38,19 @@ func OpenBlock(path string) (*Block, error) {
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	b := &Block{File{f: f, name: path, limit: size, fixed: true, used: true}}
+	b := &Block{File: File{f: f, name: path, limit: size, fixed: true, used: true}}
 	if size == 0 && info.Mode().IsRegular() {
 		b.limit, b.fixed, b.used = math.MaxInt64, false, false
 	}
-	b.flusher = startFlusher(b.sync)
+	b.flusher = startFlusher(b.checkpoint)
 	return b, nil
+}
+
+func (b *Block) checkpoint() error {
+	if j := b.journal.Load(); j != nil {
+		return j.checkpoint()
+	}
+	return b.sync()
 }
 
 // Fits fails if size bytes are more than the target holds. A file that was empty grows to that size at once, so that
@@ -47,6 +59,7 @@ func (b *Block) Fits(size int64) error {
 	if size > b.limit {
 		return tooLarge(size, b.limit)
 	}
+	b.resumable = size >= 0 && b.journal.Load() != nil
 	return b.setSize(max(size, 0))
 }
 
@@ -58,6 +71,11 @@ func (b *Block) Commit(size int64) error {
 	if err := b.setSize(size); err != nil {
 		return err
 	}
+	if j := b.journal.Swap(nil); j != nil {
+		if err := errors.Join(j.checkpoint(), j.erase(j.slot)); err != nil {
+			return err
+		}
+	}
 	// From here on Close keeps the file.
 	b.fixed = true
 	return b.sync()
@@ -66,6 +84,9 @@ func (b *Block) Commit(size int64) error {
 // Close lets go of the target. A file that was empty, and whose data was not committed, is emptied again: its size
 // would be taken for the volume's next time.
 func (b *Block) Close() error {
-	_ = b.flusher.close()
-	return errors.Join(b.setSize(0), b.f.Close())
+	var err error
+	if failed, j := b.flusher.close(), b.journal.Load(); failed == nil && j != nil {
+		err = j.checkpoint()
+	}
+	return errors.Join(err, b.setSize(0), b.f.Close())
 }

@@ -14,7 +14,7 @@ func (f *File) AllowThin() {
 
 // Clear gives up what was written, so that other data can take its place. No write may be under way.
 func (f *File) Clear() error {
-	f.used = f.fixed
+	f.used, f.saved = f.fixed, nil
 	return f.setSize(0)
 }
 

@@ -30,6 +30,8 @@ type File struct {
 	flusher *flusher
 	// wrote, if set, is called after each write.
 	wrote func()
+	// reach, if set, is called before each write, with its two ends.
+	reach func(start, end int64) error
 	// saved is an earlier attempt's checkpoint, and save takes a new one. Both are nil if the file cannot have any.
 	saved []byte
 	save  func(state []byte)
@@ -56,6 +58,11 @@ func (f *File) WriteAt(p []byte, offset int64) (int, error) {
 	end := offset + int64(len(p))
 	if end > f.limit {
 		return 0, tooLarge(end, f.limit)
+	}
+	if f.reach != nil {
+		if err := f.reach(offset, end); err != nil {
+			return 0, err
+		}
 	}
 	written, err := f.writeSparse(p, offset)
 	if err != nil {
@@ -158,6 +165,10 @@ func (f *File) Blank(ctx context.Context, size int64) error {
 	if size > f.limit {
 		return tooLarge(size, f.limit)
 	}
+	if f.saved != nil {
+		// The attempt that made the checkpoint has done it.
+		return nil
+	}
 	const step = 256 << 20
 	for at := int64(0); at < size; at += step {
 		if ctx.Err() != nil {
@@ -211,7 +222,7 @@ func (f *File) FillFrom(r io.Reader, offset int64, between func(offset int64)) (
 }
 
 // Checkpoint gives state to the next attempt, as Saved, once all writes that have returned are stored. It does nothing
-// on a block target.
+// on a block target that has no journal.
 func (f *File) Checkpoint(state []byte) {
 	if f.save != nil {
 		f.save(state)

@@ -108,7 +108,22 @@ func explain(err error) error {
 }
 
 // OpenLocal lists a user's file, device or folder. Its owners and extended attributes would mean nothing in a cluster.
-func OpenLocal(ctx context.Context, name string) (*Data, error) {
+// keep, unless nil, chooses a folder's files and links by their paths, and leaves out the folders that then hold none.
+func OpenLocal(ctx context.Context, name string, keep func(path string) bool) (*Data, error) {
+	data, err := openLocal(ctx, name, keep)
+	if err != nil {
+		return nil, err
+	}
+	if data.Offer.Kind == transfer.Device {
+		// Nothing would show that it was written to since an earlier upload.
+		data.Offer.Version = rand.Text()
+	}
+	// A claim's revision is all that tells a later upload whether the claim has its data.
+	data.Offer.Revision = data.Offer.Version
+	return data, nil
+}
+
+func openLocal(ctx context.Context, name string, keep func(string) bool) (*Data, error) {
 	info, err := os.Stat(name)
 	switch {
 	case err != nil:
@@ -118,7 +133,7 @@ func OpenLocal(ctx context.Context, name string) (*Data, error) {
 		if err != nil {
 			return nil, err
 		}
-		return openFolder(ctx, &folder{root: root, isVolume: true})
+		return openFolder(ctx, &folder{root: root, isVolume: true, keep: keep})
 	case !info.Mode().IsRegular():
 		return openDevice(name, info, 0, false)
 	}

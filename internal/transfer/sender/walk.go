@@ -54,10 +54,12 @@ type walker struct {
 	*folder
 	visit  func(*found) error
 	linked map[fileID]*firstName
+	// unvisited are the folders above the current entry in which nothing has been kept yet.
+	unvisited []*found
 }
 
 func (f *folder) walk(visit func(*found) error) error {
-	w := &walker{f, visit, map[fileID]*firstName{}}
+	w := &walker{folder: f, visit: visit, linked: map[fileID]*firstName{}}
 	return w.entry(f.root, ".", ".", 0)
 }
 
@@ -67,14 +69,16 @@ func (w *walker) entry(dir *os.Root, base, name string, depth int) error {
 	switch {
 	case err != nil:
 	case e.info.Mode()&fs.ModeSocket != 0, w.isVolume && name == lostAndFound && e.info.IsDir():
+	case e.Type == transfer.Directory && w.keep != nil:
+		w.unvisited = append(w.unvisited, e)
+		err = w.children(e, depth)
+		w.unvisited = w.unvisited[:max(len(w.unvisited)-1, 0)]
 	case e.Type == transfer.Directory:
 		if err = w.visit(e); err == nil {
 			err = w.children(e, depth)
 		}
-	default:
-		if err = w.visit(e); err == nil {
-			w.remember(e)
-		}
+	case w.keep == nil || w.keep(name):
+		err = w.visitFile(e)
 	}
 	switch gone := errors.Is(err, fs.ErrNotExist); {
 	case gone && w.inUse:
@@ -147,11 +151,18 @@ func (w *walker) describe(e *found) (err error) {
 	return e.named(err)
 }
 
-// remember notes a file that has more names.
-func (w *walker) remember(e *found) {
+// visitFile visits anything but a folder, and notes if it has more names.
+func (w *walker) visitFile(e *found) error {
+	for _, next := range append(w.unvisited, e) {
+		if err := w.visit(next); err != nil {
+			return err
+		}
+	}
+	w.unvisited = w.unvisited[:0]
 	if system := systemOf(e.info); system.names > 1 && e.Type != transfer.HardLink && e.Type != transfer.Special {
 		w.linked[system.id] = &firstName{e.Name, system.names - 1}
 	}
+	return nil
 }
 
 // system is what only some systems tell of a file.
