@@ -1,3 +1,5 @@
+//go:build unix
+
 package target
 
 import (
@@ -10,18 +12,6 @@ import (
 
 	"golang.org/x/sys/unix"
 )
-
-// Attributes are a file's extended attributes. They are held as a URL's query, which can be compared and journalled.
-type Attributes string
-
-// AttributesOf encodes attributes that are given by name.
-func AttributesOf(byName map[string]string) Attributes {
-	values := url.Values{}
-	for name, value := range byName {
-		values.Set(name, value)
-	}
-	return Attributes(values.Encode())
-}
 
 // errVolumes is why an archive has no say in some attributes. A label from another machine would lock pods out of the
 // file, and an overlay's marks would redirect whoever mounts the volume as a layer.

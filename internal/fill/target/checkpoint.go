@@ -1,3 +1,5 @@
+//go:build unix
+
 package target
 
 import (
@@ -9,12 +11,7 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/volprime/volprime/internal/fill/failure"
 )
-
-// ErrStale says that what an earlier attempt stored is of no use. The fill discards that, and starts over.
-var ErrStale = fmt.Errorf("%w, or what an earlier attempt stored of it cannot be used", failure.ErrChanged)
 
 // checkpoints is the part of a Tree that lets another attempt go on from the middle of its archives.
 //

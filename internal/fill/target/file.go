@@ -281,3 +281,16 @@ func (f *File) takeFresh() span.Set {
 	f.fresh = nil
 	return fresh
 }
+
+// readAll reads until r ends or p is full. Unlike io.ReadFull, it keeps the end apart from a truncated archive.
+func readAll(r io.Reader, p []byte) (filled int, err error) {
+	for filled < len(p) && err == nil {
+		var n int
+		n, err = r.Read(p[filled:])
+		filled += n
+	}
+	if err == io.EOF {
+		err = nil
+	}
+	return filled, err
+}

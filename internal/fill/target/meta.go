@@ -1,3 +1,5 @@
+//go:build unix
+
 package target
 
 import (
@@ -5,24 +7,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
-
-// Meta is what is kept of a file besides its content.
-type Meta struct {
-	// Mode holds the low twelve bits of a Unix mode.
-	Mode uint32
-	// ModTime may be zero.
-	ModTime time.Time
-	// UID and GID are NoOwner if the source has none. They are kept only by root.
-	UID, GID   int
-	Attributes Attributes
-}
-
-// NoOwner leaves a file to the worker's own user or group.
-const NoOwner = -1
 
 // newborn is how a file comes into being on this volume, with the umask, default ACLs and setgid folders at work.
 // Knowing it saves most files a chmod and a chown.

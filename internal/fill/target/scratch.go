@@ -11,7 +11,11 @@ import (
 )
 
 // Scratch is a nameless file off the volume, with holes for zeros. What was not written reads as zeros.
-type Scratch struct{ file *File }
+type Scratch struct {
+	file *File
+	// named says that the file could not be removed while it was open, as on Windows.
+	named bool
+}
 
 // NewScratch makes a file in the folder scratch.
 func NewScratch(scratch string) (*Scratch, error) {
@@ -19,14 +23,10 @@ func NewScratch(scratch string) (*Scratch, error) {
 	if err != nil {
 		return nil, scratchError(err)
 	}
-	if err := os.Remove(f.Name()); err != nil {
-		_ = f.Close()
-		return nil, scratchError(err)
-	}
 	file := &File{f: f, name: f.Name(), limit: math.MaxInt64}
 	file.Retain(0)
 	file.flusher = startFlusher(file.sync)
-	return &Scratch{file}, nil
+	return &Scratch{file, os.Remove(f.Name()) != nil}, nil
 }
 
 // WriteAt implements io.WriterAt.
@@ -44,7 +44,11 @@ func (s *Scratch) ReadAt(p []byte, offset int64) (int, error) {
 // Close frees the file's space.
 func (s *Scratch) Close() error {
 	_ = s.file.flusher.close()
-	return s.file.f.Close()
+	err := s.file.f.Close()
+	if s.named {
+		err = errors.Join(err, os.Remove(s.file.name))
+	}
+	return err
 }
 
 // Spool is a copy of a stream in scratch space, for a format that cannot be read in order.

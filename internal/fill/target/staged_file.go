@@ -1,7 +1,10 @@
+//go:build unix
+
 package target
 
 import (
 	"errors"
+	"math"
 	"os"
 	"path"
 
@@ -118,4 +121,19 @@ func (f *StagedFile) Abandon() {
 	if !f.large {
 		_ = f.f.Close()
 	}
+}
+
+// Stored returns the room that the file takes. It is vast if the filesystem does not tell.
+func (f *StagedFile) Stored() int64 {
+	info, err := f.f.Stat()
+	if err != nil {
+		return math.MaxInt64
+	}
+	return allocated(info)
+}
+
+// Room returns the size to which the file could grow with no holes in it. It is vast if the filesystem does not tell.
+func (f *StagedFile) Room() int64 {
+	_, free := f.unit.Stage.dir.space()
+	return sum(free, f.Stored())
 }

@@ -1,4 +1,4 @@
-//go:build !linux
+//go:build unix && !linux
 
 package target
 
@@ -14,10 +14,6 @@ func syncFilesystem(f *os.File) error {
 	}
 	return f.Sync()
 }
-
-func punch(*os.File, int64, int64) error { return unix.ENOTSUP }
-
-func uncache(*os.File, int64) {}
 
 func blockSize(stat *unix.Statfs_t) int64 { return int64(stat.Bsize) }
 

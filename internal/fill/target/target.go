@@ -1,5 +1,7 @@
 // Package target is the only part of the worker that writes and syncs. A Dir builds each item out of sight, remembers
 // what is safely stored for the next attempt, and moves everything into place at the end. A block target is one File.
+//
+// On Windows it has only what the decoders need, with which the plugin measures an upload.
 package target
 
 import (
@@ -59,24 +61,6 @@ func explain(err error) error {
 		return failure.Permanentf("the volume's filesystem cannot store this: %w", err)
 	}
 	return err
-}
-
-// explainDenied is explain for the target itself, whose owner it can name.
-func explainDenied(path string, err error) error {
-	info, statErr := os.Stat(path)
-	if !errors.Is(err, fs.ErrPermission) || statErr != nil {
-		return explain(err)
-	}
-	stat := info.Sys().(*syscall.Stat_t)
-	remedy := fmt.Sprintf("set spec.pod.securityContext.runAsUser to %d", stat.Uid)
-	if info.Mode()&0o060 == 0o060 {
-		remedy = fmt.Sprintf("set spec.pod.securityContext.supplementalGroups to [%d], or its runAsGroup to %d", stat.Gid, stat.Gid)
-	}
-	if info.IsDir() {
-		remedy += ", or use a volume to which fsGroup applies"
-	}
-	return failure.Permanentf("permission denied: user %d, group %d may not write to %s, which belongs to user %d, group %d, with mode %04o; %s",
-		os.Geteuid(), os.Getegid(), path, stat.Uid, stat.Gid, uint32(info.Mode().Perm()), remedy)
 }
 
 func tooLarge(need, room int64) error {

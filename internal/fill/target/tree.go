@@ -1,3 +1,5 @@
+//go:build unix
+
 package target
 
 import (
@@ -13,39 +15,6 @@ import (
 
 	"github.com/volprime/volprime/internal/fill/failure"
 )
-
-// Type says what an Entry is.
-type Type uint8
-
-// The types of entry. A Device is left out, with a warning.
-const (
-	Regular Type = iota
-	Directory
-	Symlink
-	HardLink
-	FIFO
-	Device
-)
-
-// Entry is one entry of an archive.
-type Entry struct {
-	// Name is slash-separated, and as the archive has it: the Tree checks it.
-	Name string
-	Type Type
-	Meta
-	// Link is a symbolic link's content, or the name of the entry that a hard link is the same as.
-	Link string
-	Size int64
-	// Sparse says that the archive leaves out the file's holes, so that it may be larger than the volume.
-	Sparse bool
-	// From is where in the file the content begins. It is 0 but after a checkpoint that Between made.
-	From int64
-	// Before is filled with the file's bytes before From, before content is read.
-	Before []byte
-	// Between, unless nil, is called whenever all of a large file that was read is written, with where that ends. It may
-	// call Checkpoint.
-	Between func(offset int64)
-}
 
 // Tree adds entries to a stage, with the result that adding them one after another would have. None can land outside
 // the stage. A Tree is for one goroutine.

@@ -1,3 +1,5 @@
+//go:build unix
+
 package target
 
 import (
@@ -107,19 +109,6 @@ func (w *writers) add(id uint64, e smallEntry, size int64, content io.Reader) er
 	b.files = append(b.files, e)
 	w.queued[id] = struct{}{}
 	return nil
-}
-
-// readAll reads until r ends or p is full. Unlike io.ReadFull, it keeps the end apart from a truncated archive.
-func readAll(r io.Reader, p []byte) (filled int, err error) {
-	for filled < len(p) && err == nil {
-		var n int
-		n, err = r.Read(p[filled:])
-		filled += n
-	}
-	if err == io.EOF {
-		err = nil
-	}
-	return filled, err
 }
 
 func (w *writers) send() {
