@@ -40,6 +40,8 @@ type Options struct {
 	StockDeviceOwnership bool
 	// InstantProvisioner puts standin.StartProvisioner in the place of external-provisioner.
 	InstantProvisioner bool
+	// Snapshots calls AddSnapshots before Setup.
+	Snapshots bool
 	// Oldest runs the control plane of the oldest Kubernetes that volprime supports.
 	Oldest bool
 	// APIServerFlags are added to kube-apiserver's.
@@ -70,6 +72,10 @@ type Cluster struct {
 	// ctx ends when the cluster stops, and when a component ends by itself, with that as the cause.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+
+	// adding is held while a driver or its sidecars are added.
+	adding    sync.Mutex
+	snapshots bool
 
 	mu         sync.Mutex
 	components map[Component]*process
@@ -136,6 +142,11 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	}
 	if err := errors.Join(c.awaitSchedulable(ctx), c.awaitNamespace(ctx, "default")); err != nil {
 		return err
+	}
+	if c.options.Snapshots {
+		if err := c.AddSnapshots(ctx); err != nil {
+			return err
+		}
 	}
 	if c.options.Setup != nil {
 		return c.options.Setup(ctx, c)

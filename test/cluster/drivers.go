@@ -15,7 +15,9 @@ import (
 )
 
 // AddDriver starts one more test driver, with its own provisioner, and registers it on every node.
-func (c *Cluster) AddDriver(ctx context.Context, name string) (*csidriver.Driver, error) {
+func (c *Cluster) AddDriver(ctx context.Context, name string, lacks ...csidriver.Capability) (*csidriver.Driver, error) {
+	c.adding.Lock()
+	defer c.adding.Unlock()
 	_, err := c.Client.StorageV1().CSIDrivers().Create(ctx, &storagev1.CSIDriver{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec:       storagev1.CSIDriverSpec{AttachRequired: ptr.To(false), FSGroupPolicy: ptr.To(storagev1.FileFSGroupPolicy)},
@@ -23,7 +25,7 @@ func (c *Cluster) AddDriver(ctx context.Context, name string) (*csidriver.Driver
 	if err != nil {
 		return nil, fmt.Errorf("adding driver %s: %w", name, err)
 	}
-	driver, err := csidriver.Start(name, c.path(c.unique("driver")))
+	driver, err := csidriver.Start(name, c.path(c.unique("driver")), lacks...)
 	if err != nil {
 		return nil, err
 	}
@@ -33,6 +35,11 @@ func (c *Cluster) AddDriver(ctx context.Context, name string) (*csidriver.Driver
 	c.mu.Unlock()
 	if err := c.startProvisioner(ctx, driver); err != nil {
 		return nil, err
+	}
+	if c.snapshots {
+		if err := c.startSnapshotter(ctx, driver); err != nil {
+			return nil, err
+		}
 	}
 	if c.Kubelet != nil {
 		return driver, c.Kubelet.AddDriver(ctx, name)
@@ -50,22 +57,43 @@ func (c *Cluster) AddDriver(ctx context.Context, name string) (*csidriver.Driver
 }
 
 func (c *Cluster) startProvisioner(ctx context.Context, driver *csidriver.Driver) error {
-	name := Component("csi-provisioner-" + driver.Name())
-	config := c.componentConfig(name)
 	if c.options.InstantProvisioner {
-		client, err := kubernetes.NewForConfig(config)
+		client, err := kubernetes.NewForConfig(c.componentConfig(Component("csi-provisioner-" + driver.Name())))
 		if err != nil {
 			return err
 		}
 		return standin.StartProvisioner(c.ctx, client, driver)
 	}
-	kubeconfig, err := c.WriteKubeconfig(config)
+	return c.launchBeside(ctx, driver, "csi-provisioner", "--extra-create-metadata", "--strict-topology", "--controller-publish-readonly")
+}
+
+// startResizer starts external-resizer for the driver of that name, unless it runs.
+func (c *Cluster) startResizer(ctx context.Context, name string) error {
+	c.adding.Lock()
+	defer c.adding.Unlock()
+	c.mu.Lock()
+	drivers, running := slices.Clone(c.drivers), c.components[Component("csi-resizer-"+name)] != nil
+	c.mu.Unlock()
+	for _, driver := range drivers {
+		if driver.Name() == name && !running {
+			return c.launchBeside(ctx, driver, "csi-resizer")
+		}
+	}
+	return nil
+}
+
+// launchBeside starts one of a driver's sidecars, as the component <tool>-<driver>.
+func (c *Cluster) launchBeside(ctx context.Context, driver *csidriver.Driver, tool string, args ...string) error {
+	// A call that a hook holds stays in flight.
+	return c.launchSidecar(ctx, Component(tool+"-"+driver.Name()), tool, append(args, "--csi-address="+driver.Socket(), "--timeout=10m")...)
+}
+
+// launchSidecar starts a program of the kubernetes-csi project.
+func (c *Cluster) launchSidecar(ctx context.Context, name Component, tool string, args ...string) error {
+	kubeconfig, err := c.WriteKubeconfig(c.componentConfig(name))
 	if err != nil {
 		return err
 	}
-	return c.launch(ctx, name, "csi-provisioner", append([]string{
-		"--kubeconfig=" + kubeconfig, "--csi-address=" + driver.Socket(), "--extra-create-metadata", "--strict-topology", "-v=2",
-		"--timeout=10m", // A call that a hook holds stays in flight.
-		"--retry-interval-start=200ms", "--retry-interval-max=2s",
-	}, unthrottled...))
+	common := []string{"--kubeconfig=" + kubeconfig, "-v=2", "--retry-interval-start=200ms", "--retry-interval-max=2s"}
+	return c.launch(ctx, name, tool, slices.Concat(common, unthrottled, args))
 }

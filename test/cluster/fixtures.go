@@ -66,6 +66,10 @@ type Class struct {
 	Topology          csidriver.Topology
 	// Ext4 is csidriver.ParameterExt4.
 	Ext4 bool
+	// Clones is how it treats a claim with a data source.
+	Clones csidriver.Clones
+	// Expandable allows volume expansion, for which StorageClass starts external-resizer.
+	Expandable bool
 	// Driver is DriverName if empty.
 	Driver     string
 	Parameters map[string]string
@@ -80,7 +84,13 @@ func (class Class) Object(name string) *storagev1.StorageClass {
 			csidriver.ParameterClass: name, csidriver.ParameterTopology: string(class.Topology), csidriver.ParameterExt4: strconv.FormatBool(class.Ext4),
 		},
 	}
+	if class.Clones != "" {
+		object.Parameters[csidriver.ParameterClones] = string(class.Clones)
+	}
 	maps.Copy(object.Parameters, class.Parameters)
+	if class.Expandable {
+		object.AllowVolumeExpansion = ptr.To(true)
+	}
 	if class.WaitForFirstConsumer {
 		object.VolumeBindingMode = ptr.To(storagev1.VolumeBindingWaitForFirstConsumer)
 	}
@@ -99,6 +109,9 @@ func (c *Cluster) StorageClass(t testing.TB, class Class) string {
 	name := c.nameFor(t)
 	_, err := c.Client.StorageV1().StorageClasses().Create(t.Context(), class.Object(name), metav1.CreateOptions{})
 	check(t, err)
+	if class.Expandable {
+		check(t, c.startResizer(t.Context(), cmp.Or(class.Driver, DriverName)))
+	}
 	return name
 }
 

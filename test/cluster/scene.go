@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2/ktesting"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/test/cluster/standin"
 )
 
 // A Scene is one test's namespace in a cluster. Its methods fail the test where they cannot do what they say.
@@ -101,6 +102,17 @@ func (s Scene) AwaitPhase(name string, phase corev1.PodPhase) {
 		}
 		return nil
 	})
+}
+
+// EndPod waits until a stand-in node has started a pod, and ends it with an exit status and a termination message.
+func (s Scene) EndPod(name string, code int32, message string) {
+	s.T.Helper()
+	var pod *standin.Pod
+	s.Until("pod "+name+" to start", func() bool {
+		pod = s.Kubelet.Started(s.Namespace, name)
+		return pod != nil
+	})
+	pod.Exit(code, message)
 }
 
 // Events returns the Events about the object of a name that fit the further field selectors, such as "type=Warning".

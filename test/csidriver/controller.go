@@ -25,13 +25,18 @@ type controller struct {
 	d *Driver
 }
 
-func (controller) ControllerGetCapabilities(context.Context, *csi.ControllerGetCapabilitiesRequest) (*csi.ControllerGetCapabilitiesResponse, error) {
+func (c controller) ControllerGetCapabilities(context.Context, *csi.ControllerGetCapabilitiesRequest) (*csi.ControllerGetCapabilitiesResponse, error) {
 	response := &csi.ControllerGetCapabilitiesResponse{}
 	for _, rpc := range []csi.ControllerServiceCapability_RPC_Type{
 		csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME,
 		csi.ControllerServiceCapability_RPC_CLONE_VOLUME,
+		csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT,
+		csi.ControllerServiceCapability_RPC_EXPAND_VOLUME,
 		csi.ControllerServiceCapability_RPC_MODIFY_VOLUME,
 	} {
+		if !c.d.Has(Capability(rpc)) {
+			continue
+		}
 		response.Capabilities = append(response.Capabilities, &csi.ControllerServiceCapability{
 			Type: &csi.ControllerServiceCapability_Rpc{Rpc: &csi.ControllerServiceCapability_RPC{Type: rpc}},
 		})
@@ -50,7 +55,7 @@ func (c controller) CreateVolume(ctx context.Context, request *csi.CreateVolumeR
 	if err := c.d.runHooks(ctx, BeforeCreate, wanted.Volume); err != nil {
 		return nil, err
 	}
-	made, err := c.create(ctx, wanted)
+	made, err := c.create(ctx, wanted, request)
 	if err != nil {
 		return nil, err
 	}
@@ -85,6 +90,7 @@ func (c controller) describe(request *csi.CreateVolumeRequest) (*volume, error) 
 		Size:           request.GetCapacityRange().GetRequiredBytes(),
 		Attributes:     request.GetMutableParameters(),
 		ClonedFrom:     request.GetVolumeContentSource().GetVolume().GetVolumeId(),
+		RestoredFrom:   request.GetVolumeContentSource().GetSnapshot().GetSnapshotId(),
 		Path:           filepath.Join(c.d.dir, "volumes", name),
 	}}
 	v.ext4 = !v.Block && parameters[ParameterExt4] == "true"
@@ -96,7 +102,7 @@ func (c controller) describe(request *csi.CreateVolumeRequest) (*volume, error) 
 		return nil, status.Errorf(codes.InvalidArgument, "no topology is named %q", v.Topology)
 	case v.Topology != Anywhere && v.Node == "":
 		return nil, status.Error(codes.InvalidArgument, "the request names no node")
-	case v.ClonedFrom == "" && !slices.ContainsFunc(capabilities, writable):
+	case !v.HasSource() && !slices.ContainsFunc(capabilities, writable):
 		return nil, status.Error(codes.InvalidArgument, "a read-only volume needs a content source")
 	}
 	return v, nil
@@ -107,17 +113,17 @@ func writable(capability *csi.VolumeCapability) bool {
 	return mode != csi.VolumeCapability_AccessMode_MULTI_NODE_READER_ONLY && mode != csi.VolumeCapability_AccessMode_SINGLE_NODE_READER_ONLY
 }
 
-func (c controller) create(ctx context.Context, v *volume) (Volume, error) {
+func (c controller) create(ctx context.Context, v *volume, request *csi.CreateVolumeRequest) (Volume, error) {
 	c.d.mu.Lock()
 	defer c.d.mu.Unlock()
 	if existing, ok := c.d.volumes[v.Name]; ok {
 		return existing.Volume, nil
 	}
-	source, ok := c.d.volumes[v.ClonedFrom]
-	if v.ClonedFrom != "" && !ok {
-		return Volume{}, status.Errorf(codes.NotFound, "there is no volume %s to clone", v.ClonedFrom)
+	content, err := c.d.origin(v, request)
+	if err != nil {
+		return Volume{}, err
 	}
-	if err := v.allocate(ctx, source); err != nil {
+	if err := v.allocate(ctx, content); err != nil {
 		_ = v.remove()
 		return Volume{}, status.Errorf(codes.Internal, "making %s: %v", v.Name, err)
 	}
@@ -127,10 +133,8 @@ func (c controller) create(ctx context.Context, v *volume) (Volume, error) {
 
 func (c controller) DeleteVolume(ctx context.Context, request *csi.DeleteVolumeRequest) (*csi.DeleteVolumeResponse, error) {
 	name := request.GetVolumeId()
-	if held, ok := c.d.Volume(name); ok {
-		if err := c.d.runHooks(ctx, BeforeDelete, held); err != nil {
-			return nil, err
-		}
+	if err := c.d.runHooksOf(ctx, BeforeDelete, name); err != nil {
+		return nil, err
 	}
 	c.d.mu.Lock()
 	defer c.d.mu.Unlock()

@@ -62,11 +62,23 @@ type Volume struct {
 	Size       int64
 	// Attributes are the parameters of the claim's VolumeAttributesClass.
 	Attributes map[string]string
-	// ClonedFrom names the volume that this one began as a copy of.
-	ClonedFrom string
+	// ClonedFrom names the volume that this one began as a copy of, and RestoredFrom the snapshot.
+	ClonedFrom, RestoredFrom string
 	// Path holds the content: a folder, or a file for a Block volume.
 	Path string
 }
+
+// HasSource reports a clone or a restore.
+func (v Volume) HasSource() bool { return v.ClonedFrom != "" || v.RestoredFrom != "" }
+
+// A Capability is one that a driver may be started without.
+type Capability csi.ControllerServiceCapability_RPC_Type
+
+// The capabilities.
+const (
+	Cloning      = Capability(csi.ControllerServiceCapability_RPC_CLONE_VOLUME)
+	Snapshotting = Capability(csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT)
+)
 
 // volume is a Volume with what the node side holds for it.
 type volume struct {
@@ -82,18 +94,20 @@ type volume struct {
 type Driver struct {
 	name, dir string
 	server    *grpc.Server
+	lacks     []Capability
 	claims    corev1client.PersistentVolumeClaimsGetter
 
 	mu         sync.Mutex
 	volumes    map[string]*volume
+	snapshots  map[string]Snapshot
 	hooks      []*scopedHook
 	node, zone string
 }
 
 // Start serves a driver of that name, which keeps its socket and volumes in dir.
-func Start(name, dir string) (*Driver, error) {
-	d := &Driver{name: name, dir: dir, server: grpc.NewServer(), volumes: map[string]*volume{}}
-	if err := os.MkdirAll(filepath.Join(dir, "volumes"), 0o755); err != nil {
+func Start(name, dir string, lacks ...Capability) (*Driver, error) {
+	d := &Driver{name: name, dir: dir, lacks: lacks, server: grpc.NewServer(), volumes: map[string]*volume{}, snapshots: map[string]Snapshot{}}
+	if err := errors.Join(os.MkdirAll(filepath.Join(dir, "volumes"), 0o755), os.MkdirAll(filepath.Join(dir, "snapshots"), 0o755)); err != nil {
 		return nil, err
 	}
 	csi.RegisterIdentityServer(d.server, identity{name: name})
@@ -132,6 +146,9 @@ func (d *Driver) Stop() error {
 
 // Name is what a StorageClass gives as its provisioner.
 func (d *Driver) Name() string { return d.name }
+
+// Has reports whether the driver declares a capability.
+func (d *Driver) Has(capability Capability) bool { return !slices.Contains(d.lacks, capability) }
 
 // Socket is the path of the CSI socket. It is alone in its folder, which a pod can mount as a hostPath.
 func (d *Driver) Socket() string { return filepath.Join(d.dir, "socket", "csi.sock") }
@@ -174,7 +191,9 @@ func (identity) Probe(context.Context, *csi.ProbeRequest) (*csi.ProbeResponse, e
 }
 
 func (identity) GetPluginCapabilities(context.Context, *csi.GetPluginCapabilitiesRequest) (*csi.GetPluginCapabilitiesResponse, error) {
-	response := &csi.GetPluginCapabilitiesResponse{}
+	response := &csi.GetPluginCapabilitiesResponse{Capabilities: []*csi.PluginCapability{{Type: &csi.PluginCapability_VolumeExpansion_{
+		VolumeExpansion: &csi.PluginCapability_VolumeExpansion{Type: csi.PluginCapability_VolumeExpansion_ONLINE},
+	}}}}
 	for _, service := range []csi.PluginCapability_Service_Type{
 		csi.PluginCapability_Service_CONTROLLER_SERVICE,
 		csi.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS,

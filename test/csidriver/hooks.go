@@ -23,6 +23,11 @@ const (
 	BeforeDelete
 	// BeforePublish is in NodePublishVolume, which only a real kubelet calls.
 	BeforePublish
+	// BeforeSnapshot and BeforeDeleteSnapshot are given the volume that the snapshot is of.
+	BeforeSnapshot
+	BeforeDeleteSnapshot
+	// BeforeExpand is in ControllerExpandVolume.
+	BeforeExpand
 )
 
 // A Hook holds a call up for as long as it runs, and fails the call with its error. To affect only one claim, it looks
@@ -60,6 +65,40 @@ func (d *Driver) runHooks(ctx context.Context, point Point, v Volume) error {
 		}
 	}
 	return nil
+}
+
+// runHooksOf runs the hooks for a volume, if the driver holds it.
+func (d *Driver) runHooksOf(ctx context.Context, point Point, name string) error {
+	if v, ok := d.Volume(name); ok {
+		return d.runHooks(ctx, point, v)
+	}
+	return nil
+}
+
+// Copies applies a hook to clones and restores alone.
+func Copies(hook Hook) Hook {
+	return func(ctx context.Context, v Volume) error {
+		if !v.HasSource() {
+			return nil
+		}
+		return hook(ctx, v)
+	}
+}
+
+// RateLimit lets count calls through in any span of that length, and refuses the rest as a cloud does.
+func RateLimit(count int, span time.Duration) Hook {
+	var mu sync.Mutex
+	var passed []time.Time
+	return func(context.Context, Volume) error {
+		mu.Lock()
+		defer mu.Unlock()
+		passed = slices.DeleteFunc(passed, func(at time.Time) bool { return time.Since(at) > span })
+		if len(passed) >= count {
+			return status.Error(codes.ResourceExhausted, "operation rate exceeded")
+		}
+		passed = append(passed, time.Now())
+		return nil
+	}
 }
 
 // Delay makes a call slow.

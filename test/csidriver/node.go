@@ -74,10 +74,8 @@ func (n node) NodeGetInfo(context.Context, *csi.NodeGetInfoRequest) (*csi.NodeGe
 
 func (n node) NodePublishVolume(ctx context.Context, request *csi.NodePublishVolumeRequest) (*csi.NodePublishVolumeResponse, error) {
 	name, target := request.GetVolumeId(), request.GetTargetPath()
-	if held, ok := n.d.Volume(name); ok {
-		if err := n.d.runHooks(ctx, BeforePublish, held); err != nil {
-			return nil, err
-		}
+	if err := n.d.runHooksOf(ctx, BeforePublish, name); err != nil {
+		return nil, err
 	}
 	n.d.mu.Lock()
 	defer n.d.mu.Unlock()

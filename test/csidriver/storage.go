@@ -12,11 +12,11 @@ import (
 	"github.com/volprime/volprime/test/internal/loop"
 )
 
-// allocate makes the volume's content: empty, or a copy of source's. As on a fresh disk, only root can write to it.
-func (v *volume) allocate(ctx context.Context, source *volume) error {
+// allocate makes the volume's content: empty, unless content is given. As on a fresh disk, only root can write to it.
+func (v *volume) allocate(ctx context.Context, content contentFunc) error {
 	if v.Block {
-		if source != nil {
-			if err := run(ctx, "cp", source.Path, v.Path); err != nil {
+		if content != nil {
+			if err := content(ctx, v.Path); err != nil {
 				return err
 			}
 		}
@@ -30,11 +30,24 @@ func (v *volume) allocate(ctx context.Context, source *volume) error {
 			return err
 		}
 	}
-	if source != nil {
-		return run(ctx, "cp", "-a", source.Path+"/.", v.Path)
+	if content != nil {
+		return content(ctx, v.Path)
 	}
 	return nil
 }
+
+// copyTo copies all that was written to the volume so far.
+func (v *volume) copyTo(ctx context.Context, path string) error {
+	if v.device != nil {
+		if err := v.device.Sync(); err != nil {
+			return err
+		}
+	}
+	return copyContent(ctx, v.Path, path)
+}
+
+// copyContent copies a file, or a folder's content and its own mode and owner.
+func copyContent(ctx context.Context, from, to string) error { return run(ctx, "cp", "-aT", from, to) }
 
 func (v *volume) mountExt4(ctx context.Context) error {
 	image := v.Path + ".ext4"

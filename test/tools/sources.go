@@ -25,6 +25,11 @@ func goTool(module, pkg string) tool {
 	return tool{source, source.binary()}
 }
 
+// goFolder is a folder of a module that the one in release-tools/go/<module> requires.
+func goFolder(module, required, folder string) tool {
+	return tool{goFolderSource{goSource{module, required}, folder}, folder}
+}
+
 type condaSource string
 
 func (s condaSource) key() (string, error) {
@@ -139,6 +144,23 @@ func (s goSource) install(ctx context.Context, dir string, run func(*exec.Cmd) e
 		return err
 	}
 	return run(GoBuild(ctx, module, "-ldflags=-s -w", "-o", filepath.Join(dir, s.binary()), s.pkg))
+}
+
+type goFolderSource struct {
+	goSource
+	folder string
+}
+
+func (s goFolderSource) install(ctx context.Context, dir string, run func(*exec.Cmd) error) error {
+	module, err := s.dir()
+	if err != nil {
+		return err
+	}
+	script := `go mod download "$1" && mkdir -p "$3/$2" && cp "$(go list -m -f '{{.Dir}}' "$1")/$2"/* "$3/$2"`
+	cmd := exec.CommandContext(ctx, "sh", "-c", script, "sh", s.pkg, s.folder, dir)
+	cmd.Dir = module
+	cmd.Env = append(cmd.Environ(), "GOWORK=off")
+	return run(cmd)
 }
 
 // GoBuild returns a `go build` in dir with the Makefile's settings, so that all builds share one cache.

@@ -5,6 +5,7 @@ package standin
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"sync"
 
@@ -41,6 +42,7 @@ type Kubelet struct {
 	scripts map[string]Script
 	pods    map[types.UID]*Pod
 	runs    []*Run
+	lastIP  netip.Addr
 	// unreachable has, for each such node, a channel that is closed when it is back.
 	unreachable map[string]chan struct{}
 
@@ -52,7 +54,7 @@ type Kubelet struct {
 // StartKubelet runs a kubelet, with no nodes yet, until the context ends.
 func StartKubelet(ctx context.Context, client kubernetes.Interface) (*Kubelet, error) {
 	k := &Kubelet{
-		ctx: ctx, client: client,
+		ctx: ctx, client: client, lastIP: netip.MustParseAddr("127.1.0.0"),
 		scripts: map[string]Script{}, pods: map[types.UID]*Pod{}, unreachable: map[string]chan struct{}{}, nodes: map[string]bool{},
 	}
 	factory := informers.NewSharedInformerFactoryWithOptions(client, 0,
@@ -98,6 +100,18 @@ func (k *Kubelet) Runs(namespace string) []Run {
 		}
 	}
 	return runs
+}
+
+// Started returns the pod of that name once its script has been called, or nil.
+func (k *Kubelet) Started(namespace, name string) *Pod {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, pod := range k.pods {
+		if pod.Namespace == namespace && pod.Name == name && slices.Contains(k.runs, &pod.run) {
+			return pod
+		}
+	}
+	return nil
 }
 
 // Mounted says whether any pod has mounted the PV.

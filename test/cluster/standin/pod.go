@@ -22,6 +22,7 @@ type Pod struct {
 	// Volumes names the PVs that the pod's containers mount.
 	Volumes []string
 
+	ip          string
 	kubelet     *Kubelet
 	deleted     context.Context
 	markDeleted context.CancelFunc
@@ -32,7 +33,8 @@ type Pod struct {
 }
 
 func newPod(k *Kubelet, object *corev1.Pod) *Pod {
-	p := &Pod{Pod: object, kubelet: k, latest: object}
+	k.lastIP = k.lastIP.Next()
+	p := &Pod{Pod: object, ip: k.lastIP.String(), kubelet: k, latest: object}
 	p.deleted, p.markDeleted = context.WithCancel(k.ctx)
 	return p
 }

@@ -12,9 +12,10 @@ import (
 // exitKilled is the status of a container that got SIGKILL.
 const exitKilled = 137
 
-// Run makes the pod Running and Ready. As (*Pod).Run it is a Script.
+// Run makes the pod Running and Ready, with a loopback address of its own. As (*Pod).Run it is a Script.
 func (p *Pod) Run() {
 	p.UpdateStatus(func(status *corev1.PodStatus) {
+		status.PodIP, status.PodIPs = p.ip, []corev1.PodIP{{IP: p.ip}}
 		p.set(status, corev1.PodRunning, corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}})
 	})
 }
