@@ -31,7 +31,7 @@ groups:
       summary: A cleanup has lasted over an hour, and is at {{ $labels.reason }}.
       description: Find the claim with `kubectl volprime list -A`, then run `kubectl volprime describe`.
   - alert: VolprimePopulationFailed
-    expr: sum(volprime_claims{step=~"Failed|HookFailed|InvalidSource|UnsupportedClass"}) > 0
+    expr: sum(volprime_claims{step=~"Failed|HookFailed|InvalidSource|UnsupportedClass|ClaimTooSmall|RevisionNotFound"}) > 0
     for: 15m
     labels: {severity: warning}
     annotations:
@@ -39,11 +39,17 @@ groups:
       description: Run `kubectl volprime doctor`.
   - alert: VolprimePopulationStuck
     # The window bridges the moments at Filling of a claim that fails again and again.
-    expr: sum(max_over_time(volprime_claims{step=~"WaitingForClass|SourceNotFound|SourceNotPermitted|PrimeRefused|ProvisioningFailed|WorkerRefused|WorkerBlocked|Retrying|RequestFailed"}[5m])) > 0
+    expr: sum(max_over_time(volprime_claims{step=~"WaitingForClass|SourceNotFound|SourceNotPermitted|CacheFailing|PrimeRefused|ProvisioningFailed|WorkerRefused|WorkerBlocked|Retrying|RequestFailed"}[5m])) > 0
     for: 1h
     labels: {severity: warning}
     annotations:
       summary: For an hour, some claim has been unable to go on.
+      description: Run `kubectl volprime doctor`.
+  - alert: VolprimeRefreshFailed
+    expr: sum(increase(volprime_cache_refreshes_total{result="failed"}[1h])) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: A refresh failed, so new claims may get an old revision.
       description: Run `kubectl volprime doctor`.
   - alert: VolprimeClaimBoundEmpty
     expr: sum(increase(volprime_populations_total{result="bound_elsewhere"}[1h])) > 0

@@ -154,3 +154,18 @@ tests:
       exp_annotations:
         summary: "Over a tenth of the controller's requests to the API server fail."
         description: Read the controller's log.
+- name: a refresh fails, among others that succeed
+  interval: 1m
+  input_series:
+  - {series: 'volprime_cache_refreshes_total{result="unchanged"}', values: 0+1x100}
+  - {series: 'volprime_cache_refreshes_total{result="failed"}', values: 0x10 1x90}
+  alert_rule_test:
+  - {alertname: VolprimeRefreshFailed, eval_time: 9m}
+  - {alertname: VolprimeRefreshFailed, eval_time: 90m}
+  - alertname: VolprimeRefreshFailed
+    eval_time: 15m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: "A refresh failed, so new claims may get an old revision."
+        description: Run `kubectl volprime doctor`.

@@ -69,7 +69,20 @@ func (r *reader) nextSteps(ctx context.Context, p *population, t temporaries) []
 	if p.Stale {
 		return append(doctor("If this lasts, see whether the populator is up:"), log...)
 	}
+	if steps := r.catalogSteps(ctx, p, t); steps != nil {
+		return steps
+	}
 	switch p.Step {
+	case state.WaitingForCache, state.CacheFailing, state.RevisionNotFound:
+		if p.Source != nil {
+			return r.cacheSteps(ctx, p)
+		}
+	case state.ClaimTooSmall:
+		return []advice{{"A Pending claim cannot be enlarged. Delete it, and create it again with the size above:", s.kubectl(claim.Namespace, "delete", "pvc", claim.Name)}}
+	case state.WaitingForClaim:
+		return onSource("The claim that is copied must be Bound, and no pod may write to it. To copy it while it is in use, set allowInUse:", "edit")
+	case state.WaitingForUpload:
+		return []advice{{"Send a file or a folder:", s.kubectl(claim.Namespace, "volprime", "upload", claim.Name, "PATH")}}
 	case stepPending:
 		return doctor("See whether the populator is up:")
 	case stepUnknownKind:
@@ -120,6 +133,7 @@ func (r *reader) acrossNamespaces(ctx context.Context, p *population) string {
 	if p.Source == nil || p.Source.groupKind() != volumeSourceKind {
 		return copyIt + " A ReferenceGrant helps only if the message above asks for one."
 	}
+	copyIt = "Ask an administrator to put it in the catalog, as a ClusterVolumeSource, which any namespace can name with no grant. Or else: " + copyIt
 	var source v1alpha1.VolumeSource
 	spec := r.spec(ctx, *p.Source)
 	read := spec.object != nil && runtime.DefaultUnstructuredConverter.FromUnstructured(spec.object.Object, &source) == nil

@@ -48,7 +48,7 @@ func (g *gauge) read(ctx context.Context, p *population) *state.Progress {
 	if g.attempt != p.Attempts {
 		*g = gauge{session: g.session, attempt: p.Attempts, refused: g.refused}
 	}
-	if !g.refused && time.Now().After(g.nextRead) {
+	if !g.refused && !p.fromCatalog() && time.Now().After(g.nextRead) {
 		g.sample(ctx, p)
 	}
 	if g.latest != nil {

@@ -10,16 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
 	"github.com/volprime/volprime/api/v1alpha1"
-	"github.com/volprime/volprime/internal/state"
 )
 
 const fieldManager = "kubectl-volprime"
@@ -36,26 +32,30 @@ type creator struct {
 	output                          output
 	size, class, volumeMode, dryRun string
 	accessModes                     []string
-	fillImmediately                 bool
+	fillImmediately, cache          bool
+	// sourceFlag is one that was given, and that only a new source takes.
+	sourceFlag string
 }
 
 func (s *session) createCommand() *cobra.Command {
 	c := &creator{session: s}
 	cmd := &cobra.Command{
-		Use:   "create NAME --from URL --size SIZE",
-		Short: "Create a source and its claim from a URL",
-		Example: `  kubectl volprime create site --size 1Gi --unpack Archive \
+		Use:   "create NAME --from URL|SOURCE",
+		Short: "Create a claim from a URL, or from a source that exists",
+		Example: `  kubectl volprime create site --unpack Archive \
       --from https://example.com/site.tar.gz
-  kubectl volprime create data --size 50Gi --from s3://bucket/data/ --secret aws
+  kubectl volprime create data --from s3://bucket/data/ --secret aws --cache
+  kubectl volprime create more --from vsrc/data
+  kubectl volprime create db --from cvsrc/shop
   kubectl volprime create model --size 20Gi --from hf://owner/name@v2 \
       --dry-run=client -o yaml`,
 		Args: oneClaim, ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&c.from, "from", "", "an https, s3, gs, oci, hf or git+https `URL`")
-	flags.StringVar(&c.size, "size", "", "`SIZE` of the volume, such as 10Gi")
+	flags.StringVar(&c.from, "from", "", "an https, s3, gs, oci, hf or git+https `URL`, or vsrc/NAME or cvsrc/NAME")
+	flags.StringVar(&c.size, "size", "auto", "`SIZE` of the volume, such as 10Gi; auto measures the source")
+	flags.BoolVar(&c.cache, "cache", false, "download once, for all claims of the source")
 	flags.StringVar(&c.unpack, "unpack", "", "`HOW`: None, Archive, Decompress or DiskImage")
 	flags.StringVar(&c.path, "path", "", "`PATH` in the volume at which the data lands")
 	flags.StringVar(&c.sha256, "sha256", "", "`DIGEST` that a single file must have")
@@ -72,6 +72,21 @@ func (s *session) createCommand() *cobra.Command {
 	flags.StringVar(&c.dryRun, "dry-run", "none", "`WHERE` to only try: none, client or server")
 	c.output = addOutput(cmd, "name")
 	flags.StringVar(&c.class, "class", "", "short for --storage-class `NAME`")
+	limit := addTimeout(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		for _, name := range []string{"cache", "unpack", "path", "sha256", "secret", "include", "exclude", "endpoint", "region", "plain-http"} {
+			if flags.Changed(name) {
+				c.sourceFlag = name
+			}
+		}
+		return limit.run(cmd.Context(), func(ctx context.Context) error { return c.run(ctx, args[0]) })
+	}
+	complete(cmd, "from", func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if !namesSource(typed) {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return s.completeSources(cmd, nil, typed)
+	})
 	complete(cmd, "storage-class", s.completeClasses)
 	complete(cmd, "class", s.completeClasses)
 	complete(cmd, "unpack", choices("None", "Archive", "Decompress", "DiskImage"))
@@ -81,6 +96,8 @@ func (s *session) createCommand() *cobra.Command {
 	return cmd
 }
 
+func (c *creator) auto() bool { return strings.EqualFold(c.size, "auto") }
+
 func (c *creator) run(ctx context.Context, name string) error {
 	printer, err := c.output.printer()
 	if err != nil {
@@ -89,89 +106,110 @@ func (c *creator) run(ctx context.Context, name string) error {
 	if c.dryRun, err = oneOf("dry-run", c.dryRun, "none", "client", "server"); err != nil {
 		return err
 	}
-	source, claim, err := c.manifests(name)
+	objects, err := c.create(ctx, name)
 	if err != nil {
 		return err
 	}
-	results := []string{"created", "created"}
-	if c.dryRun != "client" {
-		if source, claim, results[0], err = c.submit(ctx, source, claim); err != nil {
-			return err
-		}
-	}
-	if c.unpack == "" && archiveName.MatchString(c.from) && !strings.EqualFold(c.volumeMode, "Block") {
+	if c.unpack == "" && !namesSource(c.from) && archiveName.MatchString(c.from) && !strings.EqualFold(c.volumeMode, "Block") {
 		paragraph(c.ErrOut, "", "  ", "Note: the archive is written as one file. To extract it, pass --unpack Archive.")
 	}
 	if c.output.format() == "json" {
-		return printValue(c.session, printer, listOf([]*unstructured.Unstructured{source, claim}))
+		return printValue(c.session, printer, listOf(objects))
 	}
 	suffix := map[string]string{"client": " (dry run)", "server": " (server dry run)"}[c.dryRun]
-	for i, object := range []*unstructured.Unstructured{source, claim} {
+	for _, object := range objects {
 		line := strings.ToLower(object.GroupVersionKind().GroupKind().String()) + "/" + name
 		switch {
 		case printer != nil:
-			if err := printer.PrintObj(object, c.Out); err != nil {
+			if err := printer.PrintObj(object.Unstructured, c.Out); err != nil {
 				return err
 			}
 		case c.output.format() == "name":
 			fmt.Fprintln(c.Out, line)
 		default:
-			fmt.Fprintln(c.Out, line, results[i]+suffix)
+			fmt.Fprintln(c.Out, line, object.result+suffix)
 		}
 	}
 	return nil
 }
 
-// manifests returns the objects to create. They name a namespace only if -n does.
-func (c *creator) manifests(name string) (source, claim *unstructured.Unstructured, err error) {
+// create returns the objects that it made. In a client's dry run they name a namespace only if -n does.
+func (c *creator) create(ctx context.Context, name string) ([]made, error) {
 	switch problems := validation.IsDNS1123Subdomain(name); {
 	case c.prefix != v1alpha1.GroupName:
-		return nil, nil, fmt.Errorf("create makes a VolumeSource, which only %s serves, so it takes no --prefix", v1alpha1.GroupName)
+		return nil, fmt.Errorf("create makes a VolumeSource, which only %s serves, so it takes no --prefix", v1alpha1.GroupName)
 	case len(problems) > 0:
-		return nil, nil, fmt.Errorf("%q cannot name a claim: use at most 253 lower-case letters, digits, hyphens and dots", name)
-	case c.from == "" || c.size == "":
-		return nil, nil, errors.New("create needs --from URL and --size SIZE")
+		return nil, fmt.Errorf("%q cannot name a claim: use at most 253 lower-case letters, digits, hyphens and dots", name)
+	case c.from == "":
+		return nil, errors.New("create needs --from, with a URL, vsrc/NAME or cvsrc/NAME")
 	}
-	item, err := c.item()
+	claim, err := c.claim(metav1.ObjectMeta{Name: name, Namespace: *c.config.Namespace})
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	meta := metav1.ObjectMeta{Name: name, Namespace: *c.config.Namespace}
-	typedSource := &v1alpha1.VolumeSource{
-		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: v1alpha1.Kind},
-		ObjectMeta: meta, Spec: v1alpha1.VolumeSourceSpec{Items: []v1alpha1.Item{item}},
-	}
-	if err := typedSource.Spec.Validate(); err != nil {
-		return nil, nil, fmt.Errorf("the source would be invalid: %w", err)
-	}
-	typedClaim, err := c.claim(meta)
-	if err != nil {
-		return nil, nil, err
-	}
-	if ptr.Deref(typedClaim.Spec.VolumeMode, "") == corev1.PersistentVolumeBlock {
-		if err := typedSource.Spec.ValidateBlock(); err != nil {
-			return nil, nil, fmt.Errorf("a Block volume takes one file, but %w", err)
+	if namesSource(c.from) {
+		kind, source, _ := strings.Cut(c.from, "/")
+		switch {
+		case len(validation.IsDNS1123Subdomain(source)) > 0:
+			return nil, fmt.Errorf("--from must have a source's name after %s/, but has %q", kind, source)
+		case c.sourceFlag != "":
+			return nil, fmt.Errorf("--%s shapes a new source, but --from names one that exists", c.sourceFlag)
 		}
+		claim.Spec.DataSourceRef.Kind, claim.Spec.DataSourceRef.Name = sourceKindOf(kind), source
+		return c.submitClaim(ctx, claim)
 	}
-	source, claim = &unstructured.Unstructured{}, &unstructured.Unstructured{}
-	if source.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(typedSource); err == nil {
-		claim.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(typedClaim)
+	source, err := c.source(claim)
+	if err != nil {
+		return nil, err
 	}
-	delete(claim.Object, "status")
-	return source, claim, err
+	if c.auto() && c.dryRun != "none" {
+		return nil, errors.New("a dry run needs --size, such as 10Gi: only a source that is in the cluster can be measured")
+	}
+	return c.submit(ctx, source, claim)
 }
 
-func (c *creator) claim(meta metav1.ObjectMeta) (*corev1.PersistentVolumeClaim, error) {
-	size, err := resource.ParseQuantity(c.size)
-	if _, whole := size.AsInt64(); err != nil || size.Sign() <= 0 || !whole && strings.HasSuffix(c.size, "m") {
-		return nil, fmt.Errorf("--size must be a size such as 500Mi or 10Gi, but is %q", c.size)
+func (c *creator) source(claim *corev1.PersistentVolumeClaim) (made, error) {
+	item, err := c.item()
+	if err != nil {
+		return made{}, err
 	}
+	source := &v1alpha1.VolumeSource{
+		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: v1alpha1.Kind},
+		ObjectMeta: metav1.ObjectMeta{Name: claim.Name, Namespace: claim.Namespace}, Spec: v1alpha1.VolumeSourceSpec{Items: []v1alpha1.Item{item}},
+	}
+	block := ptr.Deref(claim.Spec.VolumeMode, "") == corev1.PersistentVolumeBlock
+	if block && c.auto() && item.Unpack == "" {
+		// A Block claim takes this for granted, but measuring does not know of the claim.
+		source.Spec.Items[0].Unpack = v1alpha1.UnpackDiskImage
+	}
+	if c.cache {
+		source.Spec.Cache = &v1alpha1.Cache{}
+	}
+	if err := source.Spec.Validate(); err != nil {
+		return made{}, fmt.Errorf("the source would be invalid: %w", err)
+	}
+	if block {
+		if err := source.Spec.ValidateBlock(); err != nil {
+			return made{}, fmt.Errorf("a Block volume takes one file, but %w", err)
+		}
+	}
+	return manifestOf(source)
+}
+
+// claim returns a claim of the VolumeSource of its own name. With --size auto it has no size yet.
+func (c *creator) claim(meta metav1.ObjectMeta) (*corev1.PersistentVolumeClaim, error) {
 	claim := &corev1.PersistentVolumeClaim{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}, ObjectMeta: meta,
 		Spec: corev1.PersistentVolumeClaimSpec{
-			Resources:     corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: size}},
 			DataSourceRef: &corev1.TypedObjectReference{APIGroup: ptr.To(v1alpha1.GroupName), Kind: v1alpha1.Kind, Name: meta.Name},
 		},
+	}
+	if !c.auto() {
+		size, err := resource.ParseQuantity(c.size)
+		if _, whole := size.AsInt64(); err != nil || size.Sign() <= 0 || !whole && strings.HasSuffix(c.size, "m") {
+			return nil, fmt.Errorf("--size must be auto, or a size such as 500Mi or 10Gi, but is %q", c.size)
+		}
+		claim.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: size}
 	}
 	for _, name := range c.accessModes {
 		mode, err := oneOf("access-mode", cmp.Or(shortModes[strings.ToUpper(name)], name), corev1.ReadWriteOnce, corev1.ReadOnlyMany, corev1.ReadWriteMany, corev1.ReadWriteOncePod)
@@ -194,39 +232,4 @@ func (c *creator) claim(meta metav1.ObjectMeta) (*corev1.PersistentVolumeClaim, 
 		claim.Annotations = map[string]string{c.prefix.FillImmediately(): "true"}
 	}
 	return claim, nil
-}
-
-// submit creates both objects or neither. A source that is already there as it should be is used as it is.
-func (c *creator) submit(ctx context.Context, source, claim *unstructured.Unstructured) (_, _ *unstructured.Unstructured, sourceResult string, err error) {
-	if err := c.connect(); err != nil {
-		return nil, nil, "", err
-	}
-	sources, claims := c.dynamic.Resource(volumeSources).Namespace(c.namespace), c.dynamic.Resource(claimResource).Namespace(c.namespace)
-	trial := metav1.CreateOptions{FieldManager: fieldManager, DryRun: []string{metav1.DryRunAll}}
-	options := metav1.CreateOptions{FieldManager: fieldManager}
-	if c.dryRun == "server" {
-		options = trial
-	}
-	if _, err := claims.Create(ctx, claim, trial); err != nil {
-		return nil, nil, "", fmt.Errorf("creating the claim: %w", err)
-	}
-	sourceResult = "created"
-	stored, err := sources.Create(ctx, source, options)
-	if apierrors.IsAlreadyExists(err) {
-		if existing, getErr := sources.Get(ctx, source.GetName(), metav1.GetOptions{}); getErr == nil && state.SpecHash(existing) == state.SpecHash(source) {
-			stored, sourceResult, err = existing, "unchanged", nil
-		}
-	}
-	if apierrors.IsNotFound(err) {
-		return nil, nil, "", fmt.Errorf("the cluster knows no VolumeSource, so volprime is not installed: %w", err)
-	} else if err != nil {
-		return nil, nil, "", fmt.Errorf("creating the source: %w", err)
-	}
-	if claim, err = claims.Create(ctx, claim, options); err != nil {
-		if sourceResult == "created" && c.dryRun == "none" {
-			err = errors.Join(err, sources.Delete(ctx, stored.GetName(), *metav1.NewPreconditionDeleteOptions(string(stored.GetUID()))))
-		}
-		return nil, nil, "", fmt.Errorf("creating the claim: %w", err)
-	}
-	return stored, claim, sourceResult, nil
 }

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -49,28 +50,55 @@ type inspection struct {
 func (s *session) describeCommand() *cobra.Command {
 	var full bool
 	cmd := &cobra.Command{
-		Use: "describe CLAIM", Short: "Show a claim's parts, what blocks it, and what would help",
-		Args: oneClaim, ValidArgsFunction: s.completeClaims,
+		Use: "describe CLAIM|SOURCE", Short: "Show a claim or a source, what blocks it, and what would help",
+		Example: "  kubectl volprime describe data\n  kubectl volprime describe vsrc/model\n  kubectl volprime describe cvsrc/shop",
+		Args:    oneClaim,
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+			if namesSource(typed) {
+				return s.completeSources(cmd, args, typed)
+			}
+			return s.completeClaims(cmd, args, typed)
+		},
 	}
 	output := addOutput(cmd, "wide")
-	cmd.Flags().BoolVar(&full, "full", false, "add every hook's result, every deadline and Events")
+	cmd.Flags().BoolVar(&full, "full", false, "add every hook's result, every deadline, Events, or all of a source's claims")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		printer, err := output.printer()
 		if err != nil {
 			return err
 		}
-		claim, err := s.openClaim(cmd.Context(), args[0])
-		if err != nil {
+		ctx, full := cmd.Context(), full || printer != nil || output.format() == "wide"
+		claim, stored, err := s.openEither(ctx, args[0])
+		switch {
+		case err != nil:
 			return err
+		case stored != nil && printer != nil:
+			return printValue(s, printer, s.describeSource(ctx, stored, full))
+		case stored != nil:
+			s.describeSource(ctx, stored, full).print(s.Out)
+		case printer != nil:
+			return printValue(s, printer, s.describe(ctx, claim, full))
+		default:
+			s.describe(ctx, claim, full).print(s.Out)
 		}
-		d := s.describe(cmd.Context(), claim, full || printer != nil || output.format() == "wide")
-		if printer != nil {
-			return printValue(s, printer, d)
-		}
-		d.print(s.Out)
 		return nil
 	}
 	return cmd
+}
+
+// openEither returns a claim or a source. A bare name is a source's only if no claim has it.
+func (s *session) openEither(ctx context.Context, argument string) (*corev1.PersistentVolumeClaim, *storedSource, error) {
+	if namesSource(argument) {
+		stored, err := s.openSource(ctx, argument)
+		return nil, stored, err
+	}
+	claim, err := s.openClaim(ctx, argument)
+	if errors.Is(err, errNoClaim) {
+		if stored, err := s.openSource(ctx, argument); err == nil {
+			return nil, stored, nil
+		}
+	}
+	return claim, nil, err
 }
 
 func (s *session) describe(ctx context.Context, claim *corev1.PersistentVolumeClaim, full bool) *description {

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/volprime/volprime/api/v1alpha1"
 	"github.com/volprime/volprime/internal/lifecycle"
 )
 
@@ -131,19 +132,28 @@ func (s *session) diagnose(ctx context.Context, allNamespaces bool) (*diagnosis,
 			}
 		}
 	}
+	readyMade := s.prefix == v1alpha1.GroupName
 	result := &diagnosis{TypeMeta: outputKind("Diagnosis"), Namespace: d.scope}
 	for _, c := range []struct {
 		name, title string
 		run         func(context.Context) []finding
+		applies     bool
 	}{
-		{"controller", "Controller", d.controller},
-		{"classes", "StorageClasses", d.classes},
-		{"stuck", "Populations that need attention", d.stuck},
-		{"leftovers", "Leftovers", d.leftovers},
-		{"unfinished", "Unfinished volumes that were kept", d.unfinished},
-		{"empty", "Claims that came up empty", d.empty},
-		{"statefulSets", "Claims that a StatefulSet seems to have left behind", d.leftBehind},
+		{"controller", "Controller", d.controller, true},
+		{"policies", "Admission policies", d.policies, readyMade},
+		{"catalog", "Catalog", d.catalog, readyMade},
+		{"classes", "StorageClasses", d.classes, true},
+		{"sources", "Sources that need attention", d.sources, readyMade},
+		{"stuck", "Populations that need attention", d.stuck, true},
+		{"revisions", "Sources whose claims differ", d.revisions, true},
+		{"leftovers", "Leftovers", d.leftovers, true},
+		{"unfinished", "Unfinished volumes that were kept", d.unfinished, true},
+		{"empty", "Claims that came up empty", d.empty, true},
+		{"statefulSets", "Claims that a StatefulSet seems to have left behind", d.leftBehind, true},
 	} {
+		if !c.applies {
+			continue
+		}
 		findings := c.run(ctx)
 		if len(findings) == 0 {
 			findings = []finding{say(verdictOK, "none"+where(d.scope))}

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +19,11 @@ import (
 // slowCleanup is longer than an abort with no gate or hook takes.
 const slowCleanup = 2 * time.Minute
 
+// deadEnds are the steps that a claim leaves only with a person's help.
+var deadEnds = []state.Reason{
+	state.CleanupBlocked, state.UnsupportedClass, state.InvalidSource, state.ClaimTooSmall, state.RevisionNotFound, state.Failed, state.HookFailed, stepUnknownKind,
+}
+
 func (d *doctor) stuck(context.Context) (findings []finding) {
 	for _, p := range d.populations {
 		status, message := verdictWarning, join(": ", string(p.Step), p.Message)
@@ -26,7 +32,7 @@ func (d *doctor) stuck(context.Context) (findings []finding) {
 			continue
 		case deleted != nil && d.held(p.claim) && time.Since(deleted.Time) > slowCleanup:
 			status, message = verdictProblem, "deleted "+age(deleted.Time)+" ago, and still at "+message
-		case p.state.GaveUp || p.Step == state.CleanupBlocked || p.Step == state.UnsupportedClass || p.Step == state.InvalidSource || p.Step == stepUnknownKind:
+		case p.state.GaveUp || slices.Contains(deadEnds, p.Step):
 			status = verdictProblem
 		case !p.Step.Trouble():
 			continue

@@ -33,7 +33,7 @@ func (d *doctor) controller(ctx context.Context) (findings []finding) {
 			return []finding{say(verdictProblem, "volprime is not installed: the cluster knows no VolumeSource")}
 		}
 		var deployments []*appsv1.Deployment
-		deployments, deploymentsErr = listAll[*appsv1.Deployment](ctx, "app.kubernetes.io/name=volprime", d.client.AppsV1().Deployments(metav1.NamespaceAll).List)
+		deployments, deploymentsErr = d.controllers(ctx)
 		for _, deployment := range deployments {
 			findings = append(findings, d.deployment(deployment))
 		}
@@ -111,7 +111,7 @@ func (d *doctor) classes(ctx context.Context) (findings []finding) {
 	registered := d.csiDrivers(ctx)
 	for _, class := range classes {
 		status, message := d.judgeClass(class, classes, registered)
-		if class.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" {
+		if isDefault(class) {
 			message = "the default; " + message
 		}
 		findings = append(findings, about(status, "storageclass", class, message, ""))

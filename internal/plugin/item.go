@@ -113,7 +113,7 @@ func classify(from string) (kind, address string, err error) {
 		}
 		return "http", address, nil
 	}
-	return "", "", errors.New("--from must be a URL that begins with https://, http://, s3://, gs://, oci://, hf:// or git+https://")
+	return "", "", errors.New("--from must be a URL that begins with https://, http://, s3://, gs://, oci://, hf:// or git+https://, or else vsrc/NAME or cvsrc/NAME")
 }
 
 // globLiteral makes a path match only itself.

@@ -16,9 +16,12 @@ import (
 var (
 	volumeSources    = v1alpha1.SchemeGroupVersion.WithResource(v1alpha1.Resource)
 	volumeSourceKind = schema.GroupKind{Group: v1alpha1.GroupName, Kind: v1alpha1.Kind}
+
+	clusterSources    = v1alpha1.SchemeGroupVersion.WithResource(v1alpha1.ClusterResource)
+	clusterSourceKind = schema.GroupKind{Group: v1alpha1.GroupName, Kind: v1alpha1.ClusterKind}
 )
 
-// servedKinds are the cluster's namespaced kinds. A RESTMapper would also take a kind in lower case, which no populator does.
+// servedKinds are the cluster's namespaced kinds, and the catalog's. A RESTMapper would also take a kind in lower case, which no populator does.
 type servedKinds struct {
 	resources map[schema.GroupKind]schema.GroupVersionResource
 	err       error
@@ -28,6 +31,7 @@ func (r *reader) kinds() *servedKinds {
 	if r.served == nil {
 		lists, err := r.client.Discovery().ServerPreferredNamespacedResources()
 		r.served = &servedKinds{resources: map[schema.GroupKind]schema.GroupVersionResource{}, err: err}
+		r.served.resources[clusterSourceKind] = clusterSources
 		for _, list := range lists {
 			version := schema.FromAPIVersionAndKind(list.GroupVersion, "").GroupVersion()
 			for _, resource := range list.APIResources {
@@ -40,8 +44,11 @@ func (r *reader) kinds() *servedKinds {
 
 // resourceOf returns the zero value for a kind that the cluster is known not to serve.
 func (r *reader) resourceOf(kind schema.GroupKind) (schema.GroupVersionResource, error) {
-	if kind == volumeSourceKind {
+	switch kind {
+	case volumeSourceKind:
 		return volumeSources, nil
+	case clusterSourceKind:
+		return clusterSources, nil
 	}
 	served := r.kinds()
 	resource, found := served.resources[kind]
@@ -67,6 +74,7 @@ func (r *reader) misspelling(of source) string {
 		case kind.Group != string(r.prefix):
 		case strings.EqualFold(written.Kind, kind.Kind) || strings.EqualFold(written.Kind, resource.Resource):
 			sameKind = append(sameKind, kind.Kind)
+		case kind.Group == v1alpha1.GroupName && (kind == clusterSourceKind) != strings.Contains(strings.ToLower(written.Kind), "cluster"):
 		case strings.Contains(strings.ToLower(written.Group), name):
 			sameGroup = append(sameGroup, kind.Kind)
 		}

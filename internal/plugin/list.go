@@ -200,7 +200,7 @@ func (l *lister) show(populations ...*population) error {
 }
 
 // watchRoom is the width that a watch keeps free in the columns that change.
-var watchRoom = map[string]int{"STEP": len(state.ProvisioningFailed), "PROGRESS": len("100% of 100.0 GiB"), "SOURCE": len("unedited"), "AGE": len("10m10s")}
+var watchRoom = map[string]int{"STEP": len(state.ProvisioningFailed), "PROGRESS": len("100% of 100.0 GiB"), "SOURCE": len(roleTemporary), "AGE": len("10m10s")}
 
 func (l *lister) row(p *population) (row []cell) {
 	add := func(heading, text string) {
@@ -225,7 +225,8 @@ func (l *lister) row(p *population) (row []cell) {
 	add("STEP", string(p.Step))
 	add("PROGRESS", done)
 	add("ATTEMPTS", attempts)
-	add("SOURCE", from.SinceFill.word())
+	add("SOURCE", cmp.Or(string(p.Role), from.SinceFill.word()))
+	add("REVISION", shortRevision(p.Revision))
 	add("AGE", age(p.claim.CreationTimestamp.Time))
 	if l.output.format() == "wide" {
 		add("RATE", progress.Rate)

@@ -51,7 +51,11 @@ func (l *logReader) run(ctx context.Context, name string) error {
 	}
 	for told := false; ; told = true {
 		p := l.newReader().population(ctx, claim)
-		pod := l.choose(p, l.temporariesOf(ctx, p))
+		found := l.temporariesOf(ctx, p)
+		if found.hidden {
+			return fmt.Errorf("the pods of claim %s run in the catalog namespace, whose logs you may not read; it is at %s", claim.Name, join(": ", string(p.Step), p.Message))
+		}
+		pod := l.choose(p, found)
 		if pod != nil {
 			if container, started := containerToRead(pod, l.options.Container); started {
 				return l.print(ctx, pod, container)
@@ -126,6 +130,9 @@ func (l *logReader) whyNone(p *population, pod *corev1.Pod) (why string, mayCome
 		return fmt.Sprintf("claim %s is finished, and its pods and their logs are gone", name), false
 	case l.hook != "" && p.state.Work.Content != "" && !slices.ContainsFunc(hooks, l.named):
 		return fmt.Sprintf("claim %s has no hook %q; it has %v", name, l.hook, hooks), false
+	case (p.Step == state.WaitingForCache || p.Step == state.CacheFailing) && p.Source != nil:
+		return fmt.Sprintf("claim %s has no pod while it waits for a golden claim, which has the log, and which `%s` names; it is at %s",
+			name, l.kubectl(p.Source.Namespace, "volprime", "describe", p.Source.argument()), step), p.Step == state.WaitingForCache
 	default:
 		return fmt.Sprintf("claim %s has no such pod now; it is at %s", name, step), !p.state.GaveUp
 	}

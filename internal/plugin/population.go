@@ -41,6 +41,9 @@ type population struct {
 	Size         string  `json:"size"`
 	StorageClass string  `json:"storageClass,omitempty"`
 	Volume       string  `json:"volume,omitempty"`
+	// Revision is what a filled claim holds.
+	Revision string `json:"revision,omitempty"`
+	Role     role   `json:"role,omitempty"`
 
 	claim *corev1.PersistentVolumeClaim
 	// state is empty if the claim has none that can be read.
@@ -53,13 +56,42 @@ type population struct {
 	said time.Time
 }
 
+// role is what a claim is for. It is empty for a user's.
+type role string
+
+const (
+	roleGolden role = "golden"
+	// roleTemporary is a population of its own where it stands in the catalog namespace for a tenant's claim.
+	roleTemporary role = "temporary"
+)
+
+func (s *session) roleOf(claim *corev1.PersistentVolumeClaim) role {
+	switch {
+	case claim.Labels[s.prefix.ClaimUID()] != "":
+		return roleTemporary
+	case claim.Labels[string(s.prefix)+"/source-uid"] != "":
+		return roleGolden
+	}
+	return ""
+}
+
 type source struct {
 	APIGroup  string `json:"apiGroup,omitempty"`
 	Kind      string `json:"kind"`
-	Namespace string `json:"namespace"`
+	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name"`
 	// SinceFill is set for a filled claim.
 	SinceFill change `json:"sinceFill,omitempty"`
+}
+
+// sourceOf takes a claim that names a custom source.
+func sourceOf(claim *corev1.PersistentVolumeClaim) *source {
+	ref := claim.Spec.DataSourceRef
+	named := &source{APIGroup: plain(*ref.APIGroup), Kind: plain(ref.Kind), Name: plain(ref.Name)}
+	if !named.inCatalog() {
+		named.Namespace = cmp.Or(ptr.Deref(ref.Namespace, ""), claim.Namespace)
+	}
+	return named
 }
 
 func (s source) groupKind() schema.GroupKind {
@@ -110,17 +142,13 @@ func (r *reader) population(ctx context.Context, claim *corev1.PersistentVolumeC
 		},
 		Size:         requested(claim),
 		StorageClass: plain(cmp.Or(claim.Annotations[corev1.BetaStorageClassAnnotation], ptr.Deref(claim.Spec.StorageClassName, ""))),
-		claim:        claim, ours: r.touched(claim),
+		claim:        claim, ours: r.touched(claim), Role: r.roleOf(claim),
 	}
 	p.state = lifecycle.StateOf(r.prefix, claim)
 	p.Attempts, p.Volume = p.state.Attempts, plain(cmp.Or(claim.Spec.VolumeName, p.state.Work.Volume))
 	var volume *corev1.PersistentVolume
 	if ref := claim.Spec.DataSourceRef; lifecycle.NamesCustomSource(claim) {
-		p.Source = &source{
-			APIGroup: plain(*ref.APIGroup), Kind: plain(ref.Kind), Name: plain(ref.Name),
-			Namespace: cmp.Or(ptr.Deref(ref.Namespace, ""), claim.Namespace),
-		}
-		volume = r.volume(ctx, claim.Spec.VolumeName)
+		p.Source, volume = sourceOf(claim), r.volume(ctx, claim.Spec.VolumeName)
 		p.ours = p.ours || *ref.APIGroup == string(r.prefix) || r.filled(volume)
 	}
 	if condition := announce.ConditionOf(r.prefix, claim); condition != nil {
@@ -140,7 +168,10 @@ func (r *reader) population(ctx context.Context, claim *corev1.PersistentVolumeC
 			p.ours, p.Step, p.Message = true, stepUnknownKind, why
 		}
 	case p.Step == state.Populated && p.Source != nil:
-		p.Source.SinceFill = r.sinceFill(ctx, p, volume)
+		if p.Revision = claim.Annotations[r.prefix.PopulatedRevision()]; volume != nil {
+			p.Revision = volume.Annotations[r.prefix.PopulatedRevision()]
+		}
+		p.Source.SinceFill = r.sinceFill(ctx, p)
 	}
 	return p
 }
@@ -190,13 +221,8 @@ func (s *session) shutGates(p *population) []string {
 	return lifecycle.HoldingGates(s.prefix, p.claim)
 }
 
-func (r *reader) sinceFill(ctx context.Context, p *population, volume *corev1.PersistentVolume) change {
-	var then string
-	if volume != nil {
-		then = state.SpecOfRevision(volume.Annotations[r.prefix.PopulatedRevision()])
-	} else {
-		then = state.SpecOfRevision(p.claim.Annotations[r.prefix.PopulatedRevision()])
-	}
+func (r *reader) sinceFill(ctx context.Context, p *population) change {
+	then := state.SpecOfRevision(p.Revision)
 	switch now := r.spec(ctx, *p.Source); {
 	case now.gone:
 		return sourceDeleted

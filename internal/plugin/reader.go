@@ -78,7 +78,7 @@ func (r *reader) spec(ctx context.Context, of source) sourceSpec {
 	spec.noKind = err == nil && resource.Empty()
 	if spec.gone = spec.noKind; !spec.gone && r.saw("the kind "+of.Kind, err) {
 		object, err := r.dynamic.Resource(resource).Namespace(of.Namespace).Get(ctx, of.Name, metav1.GetOptions{})
-		if spec.gone = apierrors.IsNotFound(err); r.saw(resource.Resource+" in namespace "+of.Namespace, err) {
+		if spec.gone = apierrors.IsNotFound(err); r.saw(resource.Resource+prefixed(" in namespace ", of.Namespace), err) {
 			spec.object, spec.hash = object, state.SpecHash(object)
 		}
 	}
@@ -95,6 +95,8 @@ type temporaries struct {
 	templates []*corev1.PodTemplate
 	// seenPods says that the pods could be listed.
 	seenPods bool
+	// hidden says that they are in the catalog namespace, which the user may not read.
+	hidden bool
 }
 
 func (t temporaries) empty() bool { return len(t.primes)+len(t.pods)+len(t.jobs)+len(t.templates) == 0 }
@@ -124,6 +126,9 @@ func (s *session) listTemporaries(ctx context.Context, namespace, selector strin
 
 // temporariesOf looks beside the claim, and then for a fixed namespace.
 func (s *session) temporariesOf(ctx context.Context, p *population) temporaries {
+	if p.fromCatalog() && s.held(p.claim) {
+		return s.catalogTemporaries(ctx, p)
+	}
 	selector := s.prefix.ClaimUID() + "=" + string(p.claim.UID)
 	if s.temporariesNamespace != "" {
 		return s.listTemporaries(ctx, s.temporariesNamespace, selector)

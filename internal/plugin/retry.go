@@ -3,7 +3,6 @@ package plugin
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,8 +35,7 @@ func (s *session) retry(ctx context.Context, name string) error {
 	case !s.held(claim) || p.state.Work.Filled != nil && !p.state.GaveUp:
 		return fmt.Errorf("claim %s has no attempt to repeat; it is at %s", claim.Name, join(": ", string(p.Step), p.Message))
 	}
-	// With the UID, the patch cannot reach a successor of the same name.
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:%q}}}`, claim.UID, s.prefix.Retry(), time.Now().UTC().Format(time.RFC3339Nano))
+	patch := stamp(claim, s.prefix.Retry())
 	if _, err := s.client.CoreV1().PersistentVolumeClaims(claim.Namespace).Patch(ctx, claim.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager}); err != nil {
 		return fmt.Errorf("annotating claim %s: %w", claim.Name, err)
 	}

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/lifecycle"
 	"github.com/volprime/volprime/internal/state"
 )
 
@@ -35,6 +37,9 @@ type session struct {
 	namespace string
 	client    kubernetes.Interface
 	dynamic   dynamic.Interface
+
+	// catalogName is set by catalogNamespace.
+	catalogName string
 
 	// unseen has a line for each kind of thing that could not be read. The first said have been printed.
 	unseen []string
@@ -100,6 +105,8 @@ func (s *session) claims(ctx context.Context, namespace string) ([]*corev1.Persi
 	return listAll[*corev1.PersistentVolumeClaim](ctx, "", s.client.CoreV1().PersistentVolumeClaims(namespace).List)
 }
 
+var errNoClaim = errors.New("not found")
+
 // openClaim connects, and reads the claim that an argument names, as NAME or as pvc/NAME.
 func (s *session) openClaim(ctx context.Context, argument string) (*corev1.PersistentVolumeClaim, error) {
 	kind, name, qualified := strings.Cut(argument, "/")
@@ -113,11 +120,11 @@ func (s *session) openClaim(ctx context.Context, argument string) (*corev1.Persi
 	}
 	claim, err := s.client.CoreV1().PersistentVolumeClaims(s.namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("claim %q not found in namespace %s", name, s.namespace)
+		return nil, fmt.Errorf("claim %q %w in namespace %s", name, errNoClaim, s.namespace)
 	} else if err != nil {
 		return nil, fmt.Errorf("reading claim %q: %w", name, err)
 	}
-	if owner := claim.Annotations[s.prefix.Claim()]; owner != "" && claim.Labels[s.prefix.ClaimUID()] != "" {
+	if owner := claim.Annotations[s.prefix.Claim()]; owner != "" && s.roleOf(claim) == roleTemporary && !lifecycle.NamesCustomSource(claim) {
 		return nil, fmt.Errorf("%s is the temporary claim of %s; name that one", name, owner)
 	}
 	return claim, nil

@@ -59,7 +59,7 @@ func (p *population) expireProgress() {
 // checkWorker compares a claim that is Filling with its worker. pods are those of the populator, and seenAll says
 // that the worker would be among them.
 func (s *session) checkWorker(p *population, pods []*corev1.Pod, seenAll bool) {
-	if p.Step != state.Filling {
+	if p.Step != state.Filling || p.fromCatalog() {
 		return
 	}
 	name, attempt := state.WorkerName(p.claim.UID, p.Attempts), p.state.Work.Attempt

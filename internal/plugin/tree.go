@@ -55,7 +55,7 @@ func (i *inspection) nodeOf(kind string, object metav1.Object, status ...string)
 
 func (i *inspection) tree(ctx context.Context) node {
 	root := i.nodeOf("Claim", i.claim, string(i.claim.Status.Phase), i.Size, prefixed("class ", i.StorageClass), age(i.claim.CreationTimestamp.Time)+" old")
-	root.Namespace = i.claim.Namespace
+	root.Namespace, root.Status = i.claim.Namespace, join(", ", root.Status, string(i.Role), prefixed("revision ", shortRevision(i.Revision)))
 	add := func(nodes ...node) { root.Children = append(root.Children, nodes...) }
 	if i.Source != nil {
 		add(i.sourceNode(ctx))
@@ -67,6 +67,9 @@ func (i *inspection) tree(ctx context.Context) node {
 			n.Children = i.volumeNodes(ctx, prime.Spec.VolumeName)
 		}
 		add(n)
+	}
+	if i.hidden && i.state.Work.Prime != "" {
+		add(node{Kind: "Temporary claim", Name: "in the catalog namespace", Status: "not visible to you"})
 	}
 	if len(i.primes) == 0 && i.state.Work.Volume != i.claim.Spec.VolumeName {
 		add(i.volumeNodes(ctx, i.state.Work.Volume)...)
@@ -140,6 +143,8 @@ func (i *inspection) podNode(pod *corev1.Pod) node {
 	switch {
 	case isWorker(pod):
 		kind = "Worker"
+	case state.ClaimOfSender(pod.Name) != "":
+		kind = "Sender"
 	case state.ClaimOfPlaceholder(pod.Name) != "":
 		kind = "Placeholder"
 	}

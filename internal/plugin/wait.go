@@ -24,7 +24,6 @@ const (
 )
 
 func (s *session) waitCommand() *cobra.Command {
-	var timeout time.Duration
 	cmd := &cobra.Command{
 		Use:   "wait CLAIM",
 		Short: "Show progress until a claim has its filled volume",
@@ -32,26 +31,17 @@ func (s *session) waitCommand() *cobra.Command {
 It is 1 if the population gives up, or the claim is deleted or bound to a volume
 that was not filled, and 2 at the timeout.`,
 		Args: oneClaim, ValidArgsFunction: s.completeClaims,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if timeout < 0 {
-				return fmt.Errorf("--timeout must not be negative, but is %s", timeout)
-			}
-			ctx, cancel := context.WithCancel(cmd.Context())
-			defer cancel()
-			if timeout > 0 {
-				ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w after %s", errTimeout, timeout))
-				defer cancel()
-			}
+	}
+	limit := addTimeout(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return limit.run(cmd.Context(), func(ctx context.Context) error {
 			claim, err := s.openClaim(ctx, args[0])
-			if err != nil && ctx.Err() != nil {
-				return fmt.Errorf("%w: %w", context.Cause(ctx), err)
-			} else if err != nil {
+			if err != nil {
 				return err
 			}
 			return s.wait(ctx, claim)
-		},
+		})
 	}
-	cmd.Flags().DurationVar(&timeout, "timeout", 0, "longest wait, such as 30m; 0 is no limit")
 	return cmd
 }
 
@@ -136,8 +126,13 @@ func (r *reader) outcome(ctx context.Context, p *population, settled bool) (bool
 			}
 		}
 	case state.UnsupportedClass, state.NoSource, stepUnknownKind:
-	case state.InvalidSource:
+	case state.InvalidSource, state.ClaimTooSmall, state.RevisionNotFound:
 		if !settled {
+			return false, nil
+		}
+	case state.CacheFailing:
+		// The message repeats the golden claim's, which a tenant cannot read.
+		if !settled || !strings.Contains(p.Message, "; gave up: ") {
 			return false, nil
 		}
 	default:

@@ -26,7 +26,7 @@ func TestUserCreatesWaitsAndSeesTheSourceChange(t *testing.T) {
 	s.AwaitReason(s.Named("data"), populator.ReasonPopulated)
 
 	s.admin.run("list", "-A", "-o", "wide").expect(0, "^NAMESPACE ", s.Namespace+` +data +Populated +- +- +unedited .* VolumeSource/data +16Mi`)
-	s.user.run("list").expect(0, `^data +Populated +- +- +unedited +\d`, "!plain", "!Could not")
+	s.user.run("list").expect(0, `^data +Populated +- +- +unedited +- +\d`, "!plain", "!Could not")
 	s.user.run("list", "-A").expect(1, "forbidden")
 	s.user.run("describe", "data").expect(0, "Volume pvc-.*: not visible to you", "Could not see volumes: you have no access")
 	s.user.run("retry", "data").expect(1, "already has its volume")

@@ -3,6 +3,7 @@ package plugin
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"os/exec"
 	"slices"
 	"strings"
@@ -29,8 +30,13 @@ const (
 func healthOf(t *testing.T, claim *corev1.PersistentVolumeClaim) result {
 	t.Helper()
 	claim.APIVersion, claim.Kind = "v1", "PersistentVolumeClaim"
+	return healthOfJSON(t, must(json.Marshal(claim))(t))
+}
+
+func healthOfJSON(t *testing.T, object []byte) result {
+	t.Helper()
 	cmd := exec.CommandContext(t.Context(), tools.Must(t, "health"), "../../deploy/health")
-	cmd.Stdin = bytes.NewReader(must(json.Marshal(claim))(t))
+	cmd.Stdin = bytes.NewReader(object)
 	return finish(t, cmd)
 }
 
@@ -59,7 +65,7 @@ func TestHealthChecksFollowRealClaims(t *testing.T) {
 
 func TestHealthChecksJudgeEachReason(t *testing.T) {
 	t.Parallel()
-	final := []state.Reason{state.Failed, state.HookFailed, state.InvalidSource, state.UnsupportedClass, state.NoSource, state.BoundElsewhere}
+	final := []state.Reason{state.Failed, state.HookFailed, state.InvalidSource, state.UnsupportedClass, state.NoSource, state.BoundElsewhere, state.RevisionNotFound, state.ClaimTooSmall}
 	for _, reason := range state.Reasons() {
 		want := progressing
 		if slices.Contains(final, reason) {
@@ -97,5 +103,26 @@ func TestHealthChecksJudgeClaimsWithNoCondition(t *testing.T) {
 			claim.Annotations, claim.Spec.DataSourceRef, claim.Status.Phase = test.annotations, test.source, test.phase
 			healthOf(t, claim).expect(0, test.want)
 		})
+	}
+}
+
+func TestHealthChecksJudgeSources(t *testing.T) {
+	t.Parallel()
+	status := func(generation int, ready, reason string) string {
+		return fmt.Sprintf(`, "status": {"observedGeneration": %d, "conditions": [{"type": "Ready", "status": %q, "reason": %q}]}`, generation, ready, reason)
+	}
+	const cached = `"spec": {"cache": {}}`
+	for fields, want := range map[string]string{
+		`"spec": {}`: healthy,
+		`"spec": {}` + status(2, "False", "Failing"):              healthy,
+		`"spec": {"refresh": {}}` + status(2, "False", "Failing"): degraded,
+		cached + status(1, "True", "Cached"):                      progressing,
+		cached + status(2, "False", "WaitingForClaim"):            healthy,
+		cached + status(2, "False", "Filling"):                    progressing,
+		cached + status(2, "True", "RefreshFailed"):               healthy,
+	} {
+		for _, kind := range []string{"VolumeSource", "ClusterVolumeSource"} {
+			healthOfJSON(t, fmt.Appendf(nil, `{"apiVersion": "volprime.io/v1alpha1", "kind": %q, "metadata": {"generation": 2}, %s}`, kind, fields)).expect(0, want)
+		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // askFlux tries the expressions in Flux's order, and the first that holds decides.
-func askFlux(file string, claim object) (string, error) {
+func askFlux(file string, subject object) (string, error) {
 	var kustomization struct {
 		Spec struct {
 			HealthCheckExprs []struct{ APIVersion, Kind, InProgress, Failed, Current string }
@@ -18,11 +18,11 @@ func askFlux(file string, claim object) (string, error) {
 		return "", err
 	}
 	for _, check := range kustomization.Spec.HealthCheckExprs {
-		if check.APIVersion != claim["apiVersion"] || check.Kind != claim["kind"] {
+		if check.APIVersion != subject["apiVersion"] || check.Kind != subject["kind"] {
 			continue
 		}
 		for _, step := range []struct{ status, expression string }{{"InProgress", check.InProgress}, {"Failed", check.Failed}, {"Current", check.Current}} {
-			if holds, err := evaluate(step.expression, claim); err != nil || holds {
+			if holds, err := evaluate(step.expression, subject); err != nil || holds {
 				return step.status, err
 			}
 		}
@@ -32,7 +32,7 @@ func askFlux(file string, claim object) (string, error) {
 }
 
 // evaluate has none of the extensions that Flux adds to CEL. As there, the object's top-level fields are the variables.
-func evaluate(expression string, claim object) (bool, error) {
+func evaluate(expression string, subject object) (bool, error) {
 	env, err := cel.NewEnv()
 	if err != nil {
 		return false, err
@@ -45,7 +45,7 @@ func evaluate(expression string, claim object) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	value, _, err := program.Eval(claim)
+	value, _, err := program.Eval(subject)
 	if err != nil {
 		return false, err
 	}

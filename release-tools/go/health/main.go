@@ -1,4 +1,4 @@
-// Command health runs the health checks in a folder on the claim that it reads as JSON, with the interpreters that
+// Command health runs the health checks in a folder on the claim or source that it reads as JSON, with the interpreters that
 // Argo CD and Flux use, and prints what each would say. It is a module of its own so that importers of volprime do not
 // get the interpreters.
 //
@@ -21,7 +21,7 @@ type object = map[string]any
 func main() {
 	log.SetFlags(0)
 	if len(os.Args) != 2 {
-		log.Fatal("usage: health FOLDER <CLAIM")
+		log.Fatal("usage: health FOLDER <OBJECT")
 	}
 	if err := run(os.Args[1]); err != nil {
 		log.Fatal(err)
@@ -29,15 +29,15 @@ func main() {
 }
 
 func run(folder string) error {
-	var claim object
-	if err := json.NewDecoder(os.Stdin).Decode(&claim); err != nil {
-		return fmt.Errorf("reading the claim: %w", err)
+	var subject object
+	if err := json.NewDecoder(os.Stdin).Decode(&subject); err != nil {
+		return fmt.Errorf("reading the object: %w", err)
 	}
-	argo, message, err := askArgo(filepath.Join(folder, "argocd.yaml"), claim)
+	argo, message, err := askArgo(filepath.Join(folder, "argocd.yaml"), subject)
 	if err != nil {
 		return fmt.Errorf("running Argo CD's check: %w", err)
 	}
-	flux, err := askFlux(filepath.Join(folder, "flux.yaml"), claim)
+	flux, err := askFlux(filepath.Join(folder, "flux.yaml"), subject)
 	if err != nil {
 		return fmt.Errorf("running Flux's check: %w", err)
 	}
