@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"flag"
@@ -18,6 +19,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/volprime/volprime/test/cluster"
 	"github.com/volprime/volprime/test/peers"
 	"github.com/volprime/volprime/test/s3server"
 	"github.com/volprime/volprime/test/tools"
@@ -32,6 +34,9 @@ func main() {
 	flag.StringVar(&b.dir, "dir", "", "where to work, on the disk to be measured (default: the folder for temporary files)")
 	flag.StringVar(&b.worker, "worker", "", "the volprime program (default: build it)")
 	flag.Parse()
+	if slices.ContainsFunc(clusterRows, func(r rowMaker) bool { chosen, _ := regexp.MatchString(b.filter, r.name); return chosen }) && os.Geteuid() == 0 {
+		cluster.Enter()
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := b.run(ctx)
 	stop()
@@ -48,10 +53,12 @@ type bench struct {
 	alone               bool
 
 	// www is the folder that nginx serves at url.
-	www, url string
-	s3       *s3server.Server
-	stops    []func()
-	outputs  int
+	www, url   string
+	s3         *s3server.Server
+	cluster    *cluster.Cluster
+	kubeconfig string
+	stops      []func()
+	outputs    int
 }
 
 // row is one line of the table. Scripts write into $OUT.
@@ -65,6 +72,14 @@ type row struct {
 	// many says that there are many files. ext4 is slow to create files just after others were removed, so their
 	// folders stay until the end.
 	many bool
+
+	// ours, unless empty, is run in the place of a plain fill.
+	ours string
+	// socket gives each script the two ends of a TCP connection, as its files 3 and 4.
+	socket bool
+	// find and remove are for a row whose $OUT names a claim. The first returns the folder of its volume.
+	find   func(ctx context.Context, claim string) (string, error)
+	remove string
 }
 
 type command struct{ name, script string }
@@ -104,8 +119,12 @@ func (b *bench) run(ctx context.Context) (err error) {
 	fmt.Printf("%d cores, %s, median of %d runs\n\n", runtime.NumCPU(), runtime.Version(), b.runs)
 	fmt.Println("| Work | Peer | Ours | Peer's | Ratio | CPU, ours | CPU, peer's | Our peak memory |")
 	fmt.Println("|---|---|--:|--:|--:|--:|--:|--:|")
-	for _, r := range rows {
+	for i, r := range slices.Concat(rows, clusterRows) {
 		if !filter.MatchString(r.name) {
+			continue
+		}
+		if i >= len(rows) && !cluster.CanRunKubelet() {
+			fmt.Fprintf(os.Stderr, "benchfill: row %s is left out: %v\n", r.name, cluster.ErrNeedsRoot)
 			continue
 		}
 		row, err := r.prepare(ctx, b)
@@ -129,7 +148,7 @@ func (b *bench) measure(ctx context.Context, r *row) error {
 	if err := os.WriteFile(manifest, []byte("{apiVersion: volprime.io/v1alpha1, kind: VolumeSource, spec: {items: ["+r.item+"]}}"), 0o600); err != nil {
 		return err
 	}
-	commands := []command{{"", fmt.Sprintf(`exec %s fill --source source.yaml --secrets secrets --scratch . --target "$OUT"`, quote(b.worker))}}
+	commands := []command{{"", cmp.Or(r.ours, fmt.Sprintf(`exec %s fill --source source.yaml --secrets secrets --scratch . --target "$OUT"`, quote(b.worker)))}}
 	for _, peer := range r.peers {
 		if !b.alone {
 			commands = append(commands, command{peer.name, peer.script + `; sync -f "$OUT"`})
@@ -171,17 +190,28 @@ func (b *bench) sample(ctx context.Context, r *row, c command, check bool) (samp
 	if _, err := b.shell(ctx, out+`mkdir "$OUT"; sync -f .`); err != nil {
 		return sample{}, err
 	}
+	var socket []*os.File
+	if r.socket {
+		var err error
+		if socket, err = connect(ctx); err != nil {
+			return sample{}, err
+		}
+	}
 	start := time.Now()
-	state, err := b.shell(ctx, out+c.script)
+	state, err := b.shell(ctx, out+c.script, socket...)
 	if err != nil {
 		return sample{}, err
 	}
 	s := sample{time.Since(start), state.UserTime() + state.SystemTime(), state.SysUsage().(*syscall.Rusage).Maxrss << 10}
-	if check {
-		_, err = b.shell(ctx, out+r.check)
+	result := fmt.Sprint("out", b.outputs)
+	if check && r.find != nil {
+		result, err = r.find(ctx, result)
+	}
+	if check && err == nil {
+		_, err = b.shell(ctx, "OUT="+quote(result)+"; "+r.check)
 	}
 	if err == nil && !r.many {
-		_, err = b.shell(ctx, out+`rm -r "$OUT" scratch* -f`)
+		_, err = b.shell(ctx, out+`rm -r "$OUT" scratch* -f; `+r.remove)
 	}
 	return s, err
 }
@@ -196,12 +226,22 @@ func median(samples []sample) sample {
 	return sample{wall: wall[len(wall)/2], cpu: cpu[len(cpu)/2]}
 }
 
-// shell runs a script in the working folder, with no setting of the user's that could reach beyond loopback.
-func (b *bench) shell(ctx context.Context, script string) (*os.ProcessState, error) {
+// shell runs a script in the working folder, with no setting of the user's that could reach beyond loopback. It takes
+// over the files.
+func (b *bench) shell(ctx context.Context, script string, files ...*os.File) (*os.ProcessState, error) {
 	cmd := exec.CommandContext(ctx, "bash", "-euo", "pipefail", "-c", script)
 	cmd.Dir, cmd.Env = b.dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + b.dir, "AWS_EC2_METADATA_DISABLED=true"}
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("%s: %w\n%s", script, err, output)
+	var output bytes.Buffer
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = &output, &output, files
+	err := cmd.Start()
+	for _, f := range files {
+		_ = f.Close()
+	}
+	if err == nil {
+		err = cmd.Wait()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w\n%s", script, err, &output)
 	}
 	return cmd.ProcessState, nil
 }

@@ -41,6 +41,14 @@ var rows = []rowMaker{
 	{"vdi", diskFormat{"VDI", "vdi", ""}.row},
 	{"s3-small", func(ctx context.Context, b *bench) (*row, error) { return b.s3Row(ctx, true) }},
 	{"s3-large", func(ctx context.Context, b *bench) (*row, error) { return b.s3Row(ctx, false) }},
+	{"copy-large", func(ctx context.Context, b *bench) (*row, error) { return b.copyRow(ctx, false) }},
+	{"copy-small", func(ctx context.Context, b *bench) (*row, error) { return b.copyRow(ctx, true) }},
+}
+
+// clusterRows come last, since their cluster takes a share of the cores from then on.
+var clusterRows = []rowMaker{
+	{"upload-large", func(ctx context.Context, b *bench) (*row, error) { return b.uploadRow(ctx, false) }},
+	{"upload-small", func(ctx context.Context, b *bench) (*row, error) { return b.uploadRow(ctx, true) }},
 }
 
 func (b *bench) scaled(n int64) int64 { return max(int64(float64(n)*b.scale), 1) }
