@@ -79,16 +79,20 @@ func (g *gauge) sample(ctx context.Context, p *population) {
 		g.latest = nil
 		return
 	}
-	now := sample{time.Now(), progress.Done}
-	for len(g.samples) > 1 && now.at.Sub(g.samples[1].at) >= rateSpan {
-		g.samples = g.samples[1:]
-	}
-	// A rate takes two samples.
-	if g.samples = append(g.samples, now); len(g.samples) > 1 {
-		first := g.samples[0]
-		rate := float64(max(now.done-first.done, 0)) / now.at.Sub(first.at).Seconds()
+	var rate float64
+	if g.samples, rate = addSample(g.samples, progress.Done); len(g.samples) > 1 {
 		g.latest = state.ParseProgress(state.ProgressText(progress.Done, progress.Total, rate))
 	}
+}
+
+// addSample returns the samples that a rate covers, and that rate. It takes two of them.
+func addSample(samples []sample, done int64) (_ []sample, rate float64) {
+	now := sample{time.Now(), done}
+	for len(samples) > 1 && now.at.Sub(samples[1].at) >= rateSpan {
+		samples = samples[1:]
+	}
+	samples = append(samples, now)
+	return samples, float64(max(done-samples[0].done, 0)) / max(now.at.Sub(samples[0].at), time.Millisecond).Seconds()
 }
 
 // display prints a line for each step. Progress is a bar that is drawn over on a terminal, and lines elsewhere.

@@ -80,7 +80,7 @@ func (s *session) rootCommand() *cobra.Command {
 	root.InitDefaultHelpFlag()
 	addVerbosity(flags)
 	root.AddCommand(s.listCommand(), s.describeCommand(), s.waitCommand(), s.logsCommand(), s.createCommand(), s.retryCommand(), s.doctorCommand())
-	root.AddCommand(s.inspectCommand(), s.refreshCommand())
+	root.AddCommand(s.inspectCommand(), s.refreshCommand(), s.uploadCommand())
 
 	// As in kubectl, the flags that every command has are listed apart.
 	root.AddCommand(&cobra.Command{

@@ -13,12 +13,16 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/cli-runtime/pkg/printers"
 	"k8s.io/utils/ptr"
 
 	"github.com/volprime/volprime/api/v1alpha1"
 )
 
-const fieldManager = "kubectl-volprime"
+const (
+	fieldManager = "kubectl-volprime"
+	archiveNote  = "Note: the archive is written as one file. To extract it, pass --unpack Archive."
+)
 
 var (
 	claimResource = corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims")
@@ -52,26 +56,13 @@ func (s *session) createCommand() *cobra.Command {
 		Args: oneClaim, ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	flags := cmd.Flags()
-	flags.SortFlags = false
 	flags.StringVar(&c.from, "from", "", "an https, s3, gs, oci, hf or git+https `URL`, or vsrc/NAME or cvsrc/NAME")
-	flags.StringVar(&c.size, "size", "auto", "`SIZE` of the volume, such as 10Gi; auto measures the source")
+	c.addFlags(cmd)
 	flags.BoolVar(&c.cache, "cache", false, "download once, for all claims of the source")
-	flags.StringVar(&c.unpack, "unpack", "", "`HOW`: None, Archive, Decompress or DiskImage")
-	flags.StringVar(&c.path, "path", "", "`PATH` in the volume at which the data lands")
-	flags.StringVar(&c.sha256, "sha256", "", "`DIGEST` that a single file must have")
 	flags.StringVar(&c.secret, "secret", "", "`NAME` of the Secret with the credentials")
-	flags.StringArrayVar(&c.include, "include", nil, "keep only the files that match such a `GLOB`")
-	flags.StringArrayVar(&c.exclude, "exclude", nil, "drop the files that match such a `GLOB`")
 	flags.StringVar(&c.endpoint, "endpoint", "", "`URL` of another S3 or GCS store, or Hub")
 	flags.StringVar(&c.region, "region", "", "`REGION` of an S3 bucket")
 	flags.BoolVar(&c.plainHTTP, "plain-http", false, "talk to an OCI registry without TLS")
-	flags.StringVar(&c.class, "storage-class", "", "`NAME` of the class (default the cluster's)")
-	flags.StringSliceVar(&c.accessModes, "access-mode", []string{"RWO"}, "`MODE`: RWO, ROX, RWX, RWOP, or in full")
-	flags.StringVar(&c.volumeMode, "volume-mode", "", "`MODE`: Filesystem or Block")
-	flags.BoolVar(&c.fillImmediately, "fill-immediately", false, "do not wait for a pod to use the claim")
-	flags.StringVar(&c.dryRun, "dry-run", "none", "`WHERE` to only try: none, client or server")
-	c.output = addOutput(cmd, "name")
-	flags.StringVar(&c.class, "class", "", "short for --storage-class `NAME`")
 	limit := addTimeout(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		for _, name := range []string{"cache", "unpack", "path", "sha256", "secret", "include", "exclude", "endpoint", "region", "plain-http"} {
@@ -87,23 +78,53 @@ func (s *session) createCommand() *cobra.Command {
 		}
 		return s.completeSources(cmd, nil, typed)
 	})
-	complete(cmd, "storage-class", s.completeClasses)
-	complete(cmd, "class", s.completeClasses)
+	return cmd
+}
+
+// addFlags adds those that upload takes too.
+func (c *creator) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&c.size, "size", "auto", "`SIZE` of the volume, such as 10Gi; auto measures the data")
+	flags.StringVar(&c.unpack, "unpack", "", "`HOW`: None, Archive, Decompress or DiskImage")
+	flags.StringVar(&c.path, "path", "", "`PATH` in the volume at which the data lands")
+	flags.StringVar(&c.sha256, "sha256", "", "`DIGEST` that a single file must have")
+	flags.StringArrayVar(&c.include, "include", nil, "keep only the files that match such a `GLOB`")
+	flags.StringArrayVar(&c.exclude, "exclude", nil, "drop the files that match such a `GLOB`")
+	flags.StringVar(&c.class, "storage-class", "", "`NAME` of the class (default the cluster's)")
+	flags.StringSliceVar(&c.accessModes, "access-mode", []string{"RWO"}, "`MODE`: RWO, ROX, RWX, RWOP, or in full")
+	flags.StringVar(&c.volumeMode, "volume-mode", "", "`MODE`: Filesystem or Block")
+	flags.BoolVar(&c.fillImmediately, "fill-immediately", false, "do not wait for a pod to use the claim")
+	flags.StringVar(&c.dryRun, "dry-run", "none", "`WHERE` to only try: none, client or server")
+	c.output = addOutput(cmd, "name")
+	flags.StringVar(&c.class, "class", "", "short for --storage-class `NAME`")
+	complete(cmd, "storage-class", c.completeClasses)
+	complete(cmd, "class", c.completeClasses)
 	complete(cmd, "unpack", choices("None", "Archive", "Decompress", "DiskImage"))
 	complete(cmd, "access-mode", choices("ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"))
 	complete(cmd, "volume-mode", choices("Filesystem", "Block"))
 	complete(cmd, "dry-run", choices("none", "client", "server"))
-	return cmd
 }
 
 func (c *creator) auto() bool { return strings.EqualFold(c.size, "auto") }
 
-func (c *creator) run(ctx context.Context, name string) error {
-	printer, err := c.output.printer()
-	if err != nil {
-		return err
+// check finds what is wrong with the claim's name, or with the flags that say how to go about it.
+func (c *creator) check(name string) (printer printers.ResourcePrinter, err error) {
+	switch problems := validation.IsDNS1123Subdomain(name); {
+	case c.prefix != v1alpha1.GroupName:
+		return nil, fmt.Errorf("this command makes a VolumeSource, which only %s serves, so it takes no --prefix", v1alpha1.GroupName)
+	case len(problems) > 0:
+		return nil, fmt.Errorf("%q cannot name a claim: use at most 253 lower-case letters, digits, hyphens and dots", name)
 	}
 	if c.dryRun, err = oneOf("dry-run", c.dryRun, "none", "client", "server"); err != nil {
+		return nil, err
+	}
+	return c.output.printer()
+}
+
+func (c *creator) run(ctx context.Context, name string) error {
+	printer, err := c.check(name)
+	if err != nil {
 		return err
 	}
 	objects, err := c.create(ctx, name)
@@ -111,14 +132,18 @@ func (c *creator) run(ctx context.Context, name string) error {
 		return err
 	}
 	if c.unpack == "" && !namesSource(c.from) && archiveName.MatchString(c.from) && !strings.EqualFold(c.volumeMode, "Block") {
-		paragraph(c.ErrOut, "", "  ", "Note: the archive is written as one file. To extract it, pass --unpack Archive.")
+		paragraph(c.ErrOut, "", "  ", archiveNote)
 	}
+	return c.print(printer, objects)
+}
+
+func (c *creator) print(printer printers.ResourcePrinter, objects []made) error {
 	if c.output.format() == "json" {
 		return printValue(c.session, printer, listOf(objects))
 	}
 	suffix := map[string]string{"client": " (dry run)", "server": " (server dry run)"}[c.dryRun]
 	for _, object := range objects {
-		line := strings.ToLower(object.GroupVersionKind().GroupKind().String()) + "/" + name
+		line := strings.ToLower(object.GroupVersionKind().GroupKind().String()) + "/" + object.GetName()
 		switch {
 		case printer != nil:
 			if err := printer.PrintObj(object.Unstructured, c.Out); err != nil {
@@ -135,12 +160,7 @@ func (c *creator) run(ctx context.Context, name string) error {
 
 // create returns the objects that it made. In a client's dry run they name a namespace only if -n does.
 func (c *creator) create(ctx context.Context, name string) ([]made, error) {
-	switch problems := validation.IsDNS1123Subdomain(name); {
-	case c.prefix != v1alpha1.GroupName:
-		return nil, fmt.Errorf("create makes a VolumeSource, which only %s serves, so it takes no --prefix", v1alpha1.GroupName)
-	case len(problems) > 0:
-		return nil, fmt.Errorf("%q cannot name a claim: use at most 253 lower-case letters, digits, hyphens and dots", name)
-	case c.from == "":
+	if c.from == "" {
 		return nil, errors.New("create needs --from, with a URL, vsrc/NAME or cvsrc/NAME")
 	}
 	claim, err := c.claim(metav1.ObjectMeta{Name: name, Namespace: *c.config.Namespace})
@@ -158,7 +178,11 @@ func (c *creator) create(ctx context.Context, name string) ([]made, error) {
 		claim.Spec.DataSourceRef.Kind, claim.Spec.DataSourceRef.Name = sourceKindOf(kind), source
 		return c.submitClaim(ctx, claim)
 	}
-	source, err := c.source(claim)
+	item, err := c.item()
+	if err != nil {
+		return nil, err
+	}
+	source, err := c.sourceOf(claim, item)
 	if err != nil {
 		return nil, err
 	}
@@ -168,16 +192,12 @@ func (c *creator) create(ctx context.Context, name string) ([]made, error) {
 	return c.submit(ctx, source, claim)
 }
 
-func (c *creator) source(claim *corev1.PersistentVolumeClaim) (made, error) {
-	item, err := c.item()
-	if err != nil {
-		return made{}, err
-	}
+func (c *creator) sourceOf(claim *corev1.PersistentVolumeClaim, item v1alpha1.Item) (made, error) {
 	source := &v1alpha1.VolumeSource{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: v1alpha1.Kind},
-		ObjectMeta: metav1.ObjectMeta{Name: claim.Name, Namespace: claim.Namespace}, Spec: v1alpha1.VolumeSourceSpec{Items: []v1alpha1.Item{item}},
+		ObjectMeta: metav1.ObjectMeta{Name: claim.Spec.DataSourceRef.Name, Namespace: claim.Namespace}, Spec: v1alpha1.VolumeSourceSpec{Items: []v1alpha1.Item{item}},
 	}
-	block := ptr.Deref(claim.Spec.VolumeMode, "") == corev1.PersistentVolumeBlock
+	block := isBlock(claim)
 	if block && c.auto() && item.Unpack == "" {
 		// A Block claim takes this for granted, but measuring does not know of the claim.
 		source.Spec.Items[0].Unpack = v1alpha1.UnpackDiskImage

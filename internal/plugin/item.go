@@ -19,14 +19,20 @@ type itemFlags struct {
 	plainHTTP                                            bool
 }
 
+// unpacking returns "" without --unpack.
+func (f itemFlags) unpacking() (v1alpha1.Unpack, error) {
+	if f.unpack == "" {
+		return "", nil
+	}
+	return oneOf("unpack", f.unpack, v1alpha1.UnpackNone, v1alpha1.UnpackArchive, v1alpha1.UnpackDecompress, v1alpha1.UnpackDiskImage)
+}
+
 // item turns the flags into an item. Its errors never repeat the URL, whose query may be secret.
 func (f itemFlags) item() (v1alpha1.Item, error) {
-	item := v1alpha1.Item{Path: f.path}
-	if f.unpack != "" {
-		var err error
-		if item.Unpack, err = oneOf("unpack", f.unpack, v1alpha1.UnpackNone, v1alpha1.UnpackArchive, v1alpha1.UnpackDecompress, v1alpha1.UnpackDiskImage); err != nil {
-			return item, err
-		}
+	how, err := f.unpacking()
+	item := v1alpha1.Item{Path: f.path, Unpack: how}
+	if err != nil {
+		return item, err
 	}
 	var secret *v1alpha1.LocalReference
 	if f.secret != "" {

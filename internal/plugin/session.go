@@ -107,13 +107,22 @@ func (s *session) claims(ctx context.Context, namespace string) ([]*corev1.Persi
 
 var errNoClaim = errors.New("not found")
 
-// openClaim connects, and reads the claim that an argument names, as NAME or as pvc/NAME.
-func (s *session) openClaim(ctx context.Context, argument string) (*corev1.PersistentVolumeClaim, error) {
+// claimName reads an argument that is NAME or pvc/NAME.
+func claimName(argument string) (string, error) {
 	kind, name, qualified := strings.Cut(argument, "/")
 	if !qualified {
 		name = argument
 	} else if !slices.Contains([]string{"pvc", "persistentvolumeclaim", "persistentvolumeclaims"}, strings.ToLower(kind)) {
-		return nil, fmt.Errorf("%q is not a claim: give NAME or pvc/NAME, and the namespace with -n", argument)
+		return "", fmt.Errorf("%q is not a claim: give NAME or pvc/NAME, and the namespace with -n", argument)
+	}
+	return name, nil
+}
+
+// openClaim connects, and reads the claim that an argument names.
+func (s *session) openClaim(ctx context.Context, argument string) (*corev1.PersistentVolumeClaim, error) {
+	name, err := claimName(argument)
+	if err != nil {
+		return nil, err
 	}
 	if err := s.connect(); err != nil {
 		return nil, err

@@ -16,7 +16,7 @@ import (
 
 // sizeFor returns a size that holds a source's data in that claim. Unless mayAsk, it only reads the source's status.
 func (s *session) sizeFor(ctx context.Context, of *storedSource, claim *corev1.PersistentVolumeClaim, mayAsk bool) (size resource.Quantity, err error) {
-	block := ptr.Deref(claim.Spec.VolumeMode, "") == corev1.PersistentVolumeBlock
+	block := isBlock(claim)
 	m := recorded(of)
 	// A cached source gives what it holds, whatever the origin has by now.
 	if cached := m != nil && of.Spec.Cache != nil && len(of.Status.Revisions) > 0; mayAsk && (!cached || block && m.DiskBytes == nil) {

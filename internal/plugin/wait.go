@@ -46,10 +46,17 @@ that was not filled, and 2 at the timeout.`,
 }
 
 func (s *session) wait(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
+	gauge := &gauge{session: s}
+	show := func(d *display, p *population) { d.show(p, gauge.read(ctx, p)) }
+	return s.follow(ctx, claim, show, func(*corev1.PersistentVolumeClaim) error { return nil })
+}
+
+// follow shows a claim until it has its filled volume, on which accept has the last word.
+func (s *session) follow(ctx context.Context, claim *corev1.PersistentVolumeClaim, show func(*display, *population), accept func(*corev1.PersistentVolumeClaim) error) error {
 	events := s.watchClaims(ctx, claim.Namespace, "metadata.name="+claim.Name)
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
-	display, gauge := &display{out: s.Out}, &gauge{session: s}
+	display := &display{out: s.Out}
 	defer display.clear()
 	deleted := fmt.Errorf("claim %s was deleted", claim.Name)
 	r := s.newReader()
@@ -58,11 +65,14 @@ func (s *session) wait(ctx context.Context, claim *corev1.PersistentVolumeClaim)
 		if over, err := r.outcome(ctx, p, time.Since(changed) > answerTime); err != nil {
 			return err
 		} else if over {
+			if err := accept(p.claim); err != nil {
+				return err
+			}
 			display.clear()
 			paragraph(s.Out, "", "  ", fmt.Sprintf("Claim %s is Bound to volume %s.", claim.Name, p.Volume))
 			return nil
 		}
-		display.show(p, gauge.read(ctx, p))
+		show(display, p)
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("%w: claim %s is at %s", context.Cause(ctx), claim.Name, join(": ", string(p.Step), p.Message))

@@ -48,6 +48,9 @@ func QemuImg(ctx context.Context) ([]string, error) { return withLibraries(ctx, 
 // MkfsXFS is like QemuImg.
 func MkfsXFS(ctx context.Context) ([]string, error) { return withLibraries(ctx, "mkfs.xfs") }
 
+// Genisoimage is like QemuImg.
+func Genisoimage(ctx context.Context) ([]string, error) { return withLibraries(ctx, "genisoimage") }
+
 func withLibraries(ctx context.Context, name string) ([]string, error) {
 	if program, err := exec.LookPath(name); err == nil {
 		return []string{program}, nil

@@ -33,6 +33,7 @@ var pinned = map[string]tool{
 	"docker-registry":         debian("docker-registry", "usr/bin/docker-registry"),
 	"etcd":                    goTool("cluster", "go.etcd.io/etcd/server/v3"),
 	"fake-gcs-server":         goTool("fake-gcs-server", "github.com/fsouza/fake-gcs-server"),
+	"genisoimage":             debian("genisoimage ^libmagic1(t64)?$", "usr/bin/genisoimage"),
 	"golangci-lint":           conda("golangci-lint=2.12.2", "bin/golangci-lint"),
 	"health":                  goTool("health", "github.com/volprime/volprime/release-tools/go/health"),
 	"helm":                    conda("kubernetes-helm=4.2.0", "bin/helm"),
