@@ -16,13 +16,12 @@ import (
 
 	"github.com/volprime/volprime/populator"
 	"github.com/volprime/volprime/test/cluster"
-	"github.com/volprime/volprime/test/tools"
 )
 
 // awaitPlugin runs `kubectl volprime` until it succeeds with an output that matches.
 func (s scene) awaitPlugin(pattern string, args ...string) {
 	s.T.Helper()
-	program, err := tools.Binary(s.T.Context(), "./cmd/kubectl-volprime")
+	program, err := buildPlugin()
 	s.Check(err)
 	args = append(args, "--namespace="+s.Namespace, "--kubeconfig="+s.Kubeconfig, "--cache-dir="+s.T.TempDir())
 	s.Eventually(s.T, fmt.Sprint(args, " to print ", pattern), func(ctx context.Context) error {
