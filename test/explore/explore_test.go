@@ -21,7 +21,7 @@ func TestOneFaultInEveryOrder(t *testing.T) {
 	if *deep {
 		b.order = requests
 	}
-	for _, s := range slices.Concat(mixed, plain) {
+	for _, s := range slices.Concat(mixed, plain, fromGolden) {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
 			m := newModel(s)
@@ -33,7 +33,7 @@ func TestOneFaultInEveryOrder(t *testing.T) {
 func TestEveryPairOfFaults(t *testing.T) {
 	scenarios := mixed
 	if *deep {
-		scenarios = slices.Concat(mixed, plain)
+		scenarios = slices.Concat(mixed, plain, fromGolden)
 	}
 	for _, s := range scenarios {
 		t.Run(s.name, func(t *testing.T) {

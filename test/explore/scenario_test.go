@@ -66,6 +66,10 @@ var plain = []scenario{
 	{name: "zone-in-a-crowd", binding: firstConsumer, topology: zonal, crowd: 30},
 	{name: "machinery-pod", machinery: true, fixedNamespace: true, retain: true},
 	{name: "machinery-function", machinery: true, fixedNamespace: true, function: true},
+}
+
+// fromGolden has the ways in which a volume is made from a golden one.
+var fromGolden = []scenario{
 	{name: "cache-clone", cache: trustedClones, retain: true},
 	{name: "cache-empty-clone", cache: emptyClones},
 	{name: "cache-copy", cache: podCopies},
