@@ -37,9 +37,10 @@ const (
 )
 
 // What external-provisioner's Events say of a call that will fail again, and of one that is still running.
+// Clones that begin together meet a conflict as it puts its finalizer on their original.
 var (
 	refusedByDriver = regexp.MustCompile(`does not support|code = (Unimplemented|InvalidArgument|ResourceExhausted|OutOfRange)`)
-	runningInDriver = regexp.MustCompile(`code = (DeadlineExceeded|Aborted|Unavailable|Canceled)`)
+	runningInDriver = regexp.MustCompile(`code = (DeadlineExceeded|Aborted|Unavailable|Canceled)|the object has been modified`)
 )
 
 // awaitGolden passes if the claim downloads, or has recorded the golden volume and the way that it would choose now.
@@ -213,7 +214,7 @@ func checkGolden(p population) outcome {
 // awaitDriver passes unless a clone or a restore has been refused, or has had its time.
 func awaitDriver(p population) outcome {
 	prime := p.own().Prime()
-	if !p.madeByDriver() || prime.Spec.VolumeName != "" || p.Source == nil {
+	if !p.madeByDriver() || p.own().HasVolume(prime) || p.Source == nil {
 		return p.pass()
 	}
 	warning, limit := p.Warnings[prime.UID], driverTime(p.Source.Golden)
@@ -225,7 +226,7 @@ func awaitDriver(p population) outcome {
 	if warning != "" && !runningInDriver.MatchString(warning) {
 		limit = failingWait
 	}
-	if due := prime.CreationTimestamp.Add(limit); p.Now.Before(due) {
+	if due := prime.CreationTimestamp.Add(p.Crowd.Stretch(limit)); p.Now.Before(due) {
 		return p.wakeAt(due).pass()
 	}
 	return p.giveWay(words("was not made within "+limit.String(), warning))

@@ -62,10 +62,14 @@ func TestWaitingForAClone(t *testing.T) {
 	}
 	const givesWay = "wait ReplacingVolume, +discard"
 	table(t, func(g *given) { begun(g); g.cache(); g.clones() }, map[string]row{
-		"it is on its way":          {given: warned("", time.Minute), want: "wait Provisioning"},
+		"it is on its way": {given: warned("", time.Minute), want: "wait Provisioning"},
+		"it is made, and not yet Bound": {given: func(g *given) {
+			warned("code = Internal", time.Hour)(g)
+			g.see(owned.VolumeKey("made"), &corev1.PersistentVolume{Spec: corev1.PersistentVolumeSpec{ClaimRef: &corev1.ObjectReference{UID: primeUID}}})
+		}, want: "wait ProvisioningFailed"},
 		"it takes too long":         {given: warned("", 2*time.Minute), want: givesWay, says: "not made within 2m0s"},
 		"it is refused":             {given: warned("rpc error: code = Unimplemented", 0), want: givesWay},
-		"it fails, for now":         {given: warned("the object has been modified", 10*time.Second), want: "wait ProvisioningFailed"},
+		"it fails, for now":         {given: warned("code = Internal", 10*time.Second), want: "wait ProvisioningFailed"},
 		"it keeps failing":          {given: warned("code = Internal", 30*time.Second), want: givesWay},
 		"its call is still running": {given: warned("code = DeadlineExceeded", time.Minute), want: "wait ProvisioningFailed"},
 		"its golden volume is gone": {given: func(g *given) { g.Source.Cache.Goldens = nil }, want: givesWay, says: "golden volume golden is gone"},

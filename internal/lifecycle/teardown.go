@@ -100,14 +100,12 @@ func deletePrime(p population) outcome {
 	case prime.Spec.VolumeName != "" && !own.Known(owned.VolumeKey(prime.Spec.VolumeName)):
 		return p.read(owned.VolumeKey(prime.Spec.VolumeName))
 	}
-	hasVolume := prime.Spec.VolumeName != ""
 	for _, volume := range own.Volumes() {
-		hasVolume = hasVolume || volume.Spec.ClaimRef != nil && volume.Spec.ClaimRef.UID == prime.UID
 		if own.ProvisionedFor(volume, prime) && !p.ending.filled {
 			p.state.Work.Volume = volume.Name // for awaitVolumes
 		}
 	}
-	if hasVolume || prime.DeletionTimestamp != nil || p.Objects[key].DeleteSent || p.isInner(prime) {
+	if own.HasVolume(prime) || prime.DeletionTimestamp != nil || p.Objects[key].DeleteSent || p.isInner(prime) {
 		return p.remove(key)
 	}
 	return p.deletePendingPrime(prime)

@@ -162,7 +162,7 @@ func TestReadOnlyManyOnGCECanBeShared(t *testing.T) {
 	}{"with no cache": {}, "with a consumer": {waits: true}, "with a cache": {spec: "cache: {}", revisions: 1}} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
-			class := s.class(cluster.Class{Driver: gceDriver, Retain: true, WaitForFirstConsumer: test.waits, Topology: csidriver.Zonal}, "")
+			class := s.class(cluster.Class{Driver: gceDriver, Retain: true, WaitForFirstConsumer: test.waits, Topology: map[bool]csidriver.Topology{true: csidriver.Zonal}[test.waits]}, "")
 			s.source(test.spec)
 			claim := s.claim("model", class, readOnly)
 			if test.waits {

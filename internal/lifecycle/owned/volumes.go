@@ -70,6 +70,13 @@ func (s Set) ProvisionedFor(volume *corev1.PersistentVolume, prime *corev1.Persi
 	return s.Marked(volume) && s.Mark(volume).Prime == prime.UID || s.Unmarked(volume) && dynamic(volume) && younger
 }
 
+// HasVolume reports a PVC' that is bound, or that the binder is about to bind.
+func (s Set) HasVolume(prime *corev1.PersistentVolumeClaim) bool {
+	return prime.Spec.VolumeName != "" || slices.ContainsFunc(s.Volumes(), func(volume *corev1.PersistentVolume) bool {
+		return volume.Spec.ClaimRef != nil && volume.Spec.ClaimRef.UID == prime.UID
+	})
+}
+
 // LeftBehind reports an unmarked volume that was provisioned for a PVC' of ours which is gone.
 func (s Set) LeftBehind(volume *corev1.PersistentVolume) bool {
 	if !s.Unmarked(volume) || !dynamic(volume) {
