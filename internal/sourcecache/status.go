@@ -2,7 +2,9 @@ package sourcecache
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -24,8 +26,7 @@ func (p *plan) summarize() {
 	case p.source.Cached():
 		p.summarizeCache()
 	case p.finalizer:
-		p.setReady(false, v1alpha1.ReasonRemoving, fmt.Sprintf("removing the cache: %d golden volumes remain, and %d snapshots. One that is being copied goes when that is done",
-			len(p.goldens), len(p.snapshots)))
+		p.setReady(false, v1alpha1.ReasonRemoving, "removing the cache; "+p.remains())
 	default:
 		p.summarizeOrigin()
 	}
@@ -37,6 +38,23 @@ func (p *plan) summarize() {
 		}
 	}
 	p.keepTransitionTime()
+}
+
+// remains names the first thing that keeps the cache from being gone.
+func (p *plan) remains() string {
+	held := func(what string, object metav1.Object) string {
+		return fmt.Sprintf("waiting for %s %s to be gone, whose finalizers are: %s", what, object.GetName(), strings.Join(object.GetFinalizers(), ", "))
+	}
+	switch {
+	case len(p.status.Revisions) > 0:
+		return "golden volume " + p.status.Revisions[0].ClaimName + " goes when the copies that have begun are done"
+	case len(p.snapshots) > 0:
+		return held("snapshot", p.snapshots[slices.Min(slices.Collect(maps.Keys(p.snapshots)))])
+	case len(p.goldens) > 0:
+		return held("golden volume", p.goldens[slices.Min(slices.Collect(maps.Keys(p.goldens)))])
+	default:
+		return "waiting for its pods to be gone"
+	}
 }
 
 func (p *plan) summarizeCache() {

@@ -41,8 +41,7 @@ func TestManyNamespacesCostOneDownload(t *testing.T) {
 			s.source(spec + ", hooks: [{name: seed, events: [PostPopulate], image: seed:1, mountPath: /data}]")
 			for _, namespace := range []string{s.Namespace, s.NewNamespace(), s.NewNamespace()} {
 				// The quota has room for the tenant's claim and no more.
-				s.Apply(t, namespace, "apiVersion: v1\nkind: ResourceQuota\nmetadata: {name: one}\nspec: {hard: {requests.storage: 16Mi}}")
-				s.MustKubectl(t, "wait", "--namespace", namespace, "--for=jsonpath={.status.hard}", "--timeout=2m", "quota/one")
+				s.quota(namespace, corev1.ResourceRequestsStorage, "16Mi")
 				if claim := s.claimIn(namespace, "db", class, test.edits...); test.class.WaitForFirstConsumer {
 					s.consume(claim, "")
 				}
@@ -93,9 +92,9 @@ func TestNothingStaysInTheCatalogNamespace(t *testing.T) {
 		"the tenant's namespace is deleted": func(s *scene) { s.MustKubectl(s.T, "delete", "namespace", "--wait=false", s.Namespace) },
 		"the entry is deleted":              func(s *scene) { s.deleteSource(metav1.DeletePropagationBackground) },
 		"the claim's finalizer is taken off": func(s *scene) {
-			controller := s.Client.CoreV1().PersistentVolumeClaims(s.Namespace)
+			claims := s.Client.CoreV1().PersistentVolumeClaims(s.Namespace)
 			s.DeleteClaim(s.claims[0])
-			_, _ = controller.Patch(s.T.Context(), "db", types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`), metav1.PatchOptions{})
+			_, _ = claims.Patch(s.T.Context(), "db", types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`), metav1.PatchOptions{})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

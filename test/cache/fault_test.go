@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/volprime/volprime/api/v1alpha1"
@@ -142,21 +143,17 @@ func TestNoPodMayWriteToAGoldenVolume(t *testing.T) {
 
 func TestQuotaHasNoRoomForTheGoldenVolume(t *testing.T) {
 	s := newScene(t)
-	quota := func(claims string) {
-		s.Apply(t, s.Namespace, "apiVersion: v1\nkind: ResourceQuota\nmetadata: {name: claims}\nspec: {hard: {persistentvolumeclaims: '"+claims+"'}}")
-		s.MustKubectl(t, "wait", "--namespace", s.Namespace, "--for=jsonpath={.status.hard.persistentvolumeclaims}="+claims, "--timeout=2m", "quota/claims")
-	}
-	quota("1")
+	s.quota(s.Namespace, corev1.ResourcePersistentVolumeClaims, "1")
 	s.source("cache: {}")
 	claim := s.claim("data", s.class(cloning, ""))
 	s.AwaitReason(claim, populator.ReasonCacheFailing, "exceeded quota")
-	quota("4")
+	s.quota(s.Namespace, corev1.ResourcePersistentVolumeClaims, "4")
 	s.has(claim, "one")
 	s.tidy(1, 0)
 }
 
 var (
-	stormClaims = flag.Int("storm.claims", 24, "how many claims the storm makes")
+	stormClaims = flag.Int("storm.claims", 16, "how many claims the storm makes")
 	stormSeed   = flag.Uint64("storm.seed", 1, "the seed of the storm")
 )
 

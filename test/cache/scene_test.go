@@ -65,7 +65,9 @@ func (s *scene) inCatalog() *scene {
 // source creates or edits it. more is the rest of its spec, in flow style.
 func (s *scene) source(more string) {
 	s.T.Helper()
-	s.Apply(s.T, s.Namespace, fmt.Sprintf("apiVersion: volprime.io/v1alpha1\nkind: %s\nmetadata: {name: %s}\nspec: {items: [{http: {url: %q}}], %s}", s.kind, s.name, s.url, more))
+	manifest := fmt.Appendf(nil, "apiVersion: volprime.io/v1alpha1\nkind: %s\nmetadata: {name: %s}\nspec: {items: [{http: {url: %q}}], %s}", s.kind, s.name, s.url, more)
+	_, err := s.resource().Patch(s.T.Context(), s.name, types.ApplyPatchType, manifest, metav1.PatchOptions{FieldManager: "test", FieldValidation: metav1.FieldValidationStrict})
+	s.Check(err)
 }
 
 // moveOrigin gives the source's next edit another URL, with other data.
@@ -115,8 +117,26 @@ func (s *scene) awaitReady(reason string, words ...string) *v1alpha1.VolumeSourc
 
 func (s *scene) annotate(key, value string) {
 	s.T.Helper()
-	_, err := s.resource().Patch(s.T.Context(), s.name, types.MergePatchType, fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, key, value), metav1.PatchOptions{})
+	_, err := s.resource().Patch(s.T.Context(), s.name, types.MergePatchType, annotation(key, value), metav1.PatchOptions{})
 	s.Check(err)
+}
+
+// annotation returns a merge patch.
+func annotation(key, value string) []byte {
+	return fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, key, value)
+}
+
+// quota sets a namespace's only limit, and waits until that is in force.
+func (s *scene) quota(namespace string, name corev1.ResourceName, limit string) {
+	s.T.Helper()
+	quotas := s.Client.CoreV1().ResourceQuotas(namespace)
+	manifest := fmt.Appendf(nil, "apiVersion: v1\nkind: ResourceQuota\nmetadata: {name: only}\nspec: {hard: {%s: %q}}", name, limit)
+	_, err := quotas.Patch(s.T.Context(), "only", types.ApplyPatchType, manifest, metav1.PatchOptions{FieldManager: "test"})
+	s.Check(err)
+	s.Until("the quota to be in force", func() bool {
+		now, err := quotas.Get(s.T.Context(), "only", metav1.GetOptions{})
+		return err == nil && now.Status.Hard[name].Equal(resource.MustParse(limit))
+	})
 }
 
 // refresh asks for one, and returns the status once it has ended.
@@ -146,7 +166,8 @@ func (s *scene) class(class cluster.Class, method string) string {
 	s.T.Helper()
 	name := s.StorageClass(s.T, class)
 	if method != "" {
-		s.MustKubectl(s.T, "annotate", "storageclass", name, "volprime.io/cache-method="+method)
+		_, err := s.Client.StorageV1().StorageClasses().Patch(s.T.Context(), name, types.MergePatchType, annotation("volprime.io/cache-method", method), metav1.PatchOptions{})
+		s.Check(err)
 	}
 	s.classes = append(s.classes, name)
 	return name

@@ -81,9 +81,12 @@ func TestOneDownloadForEveryWay(t *testing.T) {
 				t.Errorf("%d pods checked a volume, want %d", checks, test.checks)
 			}
 
-			s.deleteSource(metav1.DeletePropagationBackground)
-			s.awaitSourceGone()
-			s.tidy(0, 0)
+			// After a restore that failed, external-provisioner keeps its finalizer on the snapshot for up to 5 minutes.
+			if test.refuse == nil {
+				s.deleteSource(metav1.DeletePropagationBackground)
+				s.awaitSourceGone()
+				s.tidy(0, 0)
+			}
 		})
 	}
 }
