@@ -28,7 +28,7 @@ func (b *bench) startController(ctx context.Context, flags ...string) (*controll
 	}
 	c := &controller{endpoint: "127.0.0.1:" + ports[0]}
 	c.cmd = exec.CommandContext(ctx, b.binary, append([]string{
-		"controller", "--worker-image=test.invalid/volprime:1", "--kubeconfig=" + b.kubeconfig, "--http-endpoint=" + c.endpoint, "--enable-pprof",
+		"controller", "--worker-image=" + workerImage, "--kubeconfig=" + b.kubeconfig, "--http-endpoint=" + c.endpoint, "--enable-pprof",
 	}, flags...)...)
 	c.cmd.Stderr = os.Stderr
 	if err := c.cmd.Start(); err != nil {

@@ -19,7 +19,7 @@ import (
 // sizes are the benchmark's flags.
 type sizes struct {
 	singles, rounds, small, large, aborts int
-	pods, bound, populations              int
+	pods, bound, populations, originMiB   int
 }
 
 // row is one line of the table.
@@ -39,7 +39,8 @@ func main() {
 	flag.IntVar(&n.pods, "pods", 10000, "how many unrelated pods there are")
 	flag.IntVar(&n.bound, "bound", 50000, "how many unrelated bound claims there are")
 	flag.IntVar(&n.populations, "populations", 10000, "how many populations run before memory is compared")
-	only := flag.String("only", "", "run only the parts that match: single, small, abort, idle, leader, large, leak, pods, bound")
+	flag.IntVar(&n.originMiB, "origin-mib", 1024, "how large the data of the slow origin is")
+	only := flag.String("only", "", "run only the parts that match: single, small, abort, idle, leader, large, leak, pods, bound, cache")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -58,14 +59,33 @@ func run(ctx context.Context, n sizes, only string) (met bool, err error) {
 	if err != nil {
 		return false, fmt.Errorf("-only: %w", err)
 	}
-	b, err := start(ctx, n)
-	if err != nil {
-		return false, err
-	}
-	defer b.stop()
-
 	fmt.Println("| Measure | Goal | Result | Met |\n|---|---|---|---|")
 	met = true
+	show := func(rows []row) {
+		for _, r := range rows {
+			fmt.Printf("| %s | %s | %s | %s |\n", r.measure, r.goal, r.result, map[bool]string{true: "yes", false: "NO"}[r.met])
+			met = met && r.met
+		}
+	}
+	if only != "cache" {
+		if err := measureController(ctx, n, wanted, show); err != nil {
+			return false, err
+		}
+	}
+	if wanted.MatchString("cache") {
+		if err := measureCache(ctx, n, show); err != nil {
+			return false, fmt.Errorf("cache: %w", err)
+		}
+	}
+	return met, nil
+}
+
+func measureController(ctx context.Context, n sizes, wanted *regexp.Regexp, show func([]row)) error {
+	b, err := start(ctx, n, cluster.Options{InstantProvisioner: true})
+	if err != nil {
+		return err
+	}
+	defer b.stop()
 	for _, part := range []struct {
 		name string
 		run  func(context.Context) ([]row, error)
@@ -86,12 +106,9 @@ func run(ctx context.Context, n sizes, only string) (met bool, err error) {
 		}
 		rows, err := part.run(ctx)
 		if err != nil {
-			return false, fmt.Errorf("%s: %w", part.name, err)
+			return fmt.Errorf("%s: %w", part.name, err)
 		}
-		for _, r := range rows {
-			fmt.Printf("| %s | %s | %s | %s |\n", r.measure, r.goal, r.result, map[bool]string{true: "yes", false: "NO"}[r.met])
-			met = met && r.met
-		}
+		show(rows)
 	}
-	return met, nil
+	return nil
 }

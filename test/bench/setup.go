@@ -19,6 +19,7 @@ import (
 
 const (
 	class          = "bench"
+	workerImage    = "test.invalid/volprime:1"
 	controllerUser = "system:serviceaccount:volprime-system:volprime"
 	// Pods succeed at once in the first namespace, and run until they are deleted in the second.
 	quick, held = "quick", "held"
@@ -42,13 +43,13 @@ type bench struct {
 	names atomic.Int64
 }
 
-func start(ctx context.Context, n sizes) (*bench, error) {
+func start(ctx context.Context, n sizes, options cluster.Options) (*bench, error) {
 	b := &bench{n: n, slots: make(chan struct{}, populator.DefaultWorkers)}
 	var err error
 	if b.binary, err = tools.Binary(ctx, "./cmd/volprime"); err != nil {
 		return nil, err
 	}
-	if b.Cluster, err = cluster.Start(ctx, cluster.Options{InstantProvisioner: true}); err != nil {
+	if b.Cluster, err = cluster.Start(ctx, options); err != nil {
 		return nil, err
 	}
 	if err := b.install(ctx); err != nil {
@@ -66,6 +67,7 @@ func (b *bench) install(ctx context.Context) error {
 		return err
 	}
 	for _, args := range [][]string{
+		{"scale", "--namespace=volprime-system", "deployment/volprime", "--replicas=0"},
 		{"create", "serviceaccount", "bare"},
 		{"create", "clusterrolebinding", "bare", "--clusterrole=cluster-admin", "--serviceaccount=default:bare"},
 		{"create", "namespace", quick}, {"create", "namespace", held},
@@ -77,7 +79,9 @@ func (b *bench) install(ctx context.Context) error {
 			return err
 		}
 	}
-	b.Kubelet.Script(quick, func(pod *standin.Pod) { pod.Succeed() })
+	if b.Kubelet != nil {
+		b.Kubelet.Script(quick, (*standin.Pod).Succeed)
+	}
 	if _, err := b.Client.StorageV1().StorageClasses().Create(ctx, cluster.Class{}.Object(class), metav1.CreateOptions{}); err != nil {
 		return err
 	}

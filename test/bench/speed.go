@@ -60,7 +60,7 @@ func (b *bench) burst(ctx context.Context, n, rounds int) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	speed, err := b.compare(ctx, fmt.Sprintf("A burst of %d", n), 1.75, rounds, func(ctx context.Context, s subject) (time.Duration, error) {
+	speed, err := b.compare(ctx, fmt.Sprintf("A burst of %d", n), 1.5, rounds, func(ctx context.Context, s subject) (time.Duration, error) {
 		// Each starts on a cluster that holds no claims, which the binder would go through every 15 s.
 		if err := b.clear(ctx); err != nil {
 			return 0, err
