@@ -22,6 +22,8 @@ type Usage struct {
 	// Bytes counts whole blocks, and what each name costs.
 	Bytes  int64
 	Inodes int64
+	// Names is the length of all names together.
+	Names int64
 }
 
 // Sum adds two sizes, and never overflows.
@@ -29,7 +31,7 @@ func Sum(a, b int64) int64 { return min(min(a, vast)+min(b, vast), vast) }
 
 // Add counts other data beside this.
 func (u *Usage) Add(other Usage) {
-	u.Bytes, u.Inodes = Sum(u.Bytes, other.Bytes), Sum(u.Inodes, other.Inodes)
+	u.Bytes, u.Inodes, u.Names = Sum(u.Bytes, other.Bytes), Sum(u.Inodes, other.Inodes), Sum(u.Names, other.Names)
 }
 
 // AddFile counts a file that stores so many bytes. base is the last part of its path.
@@ -43,7 +45,9 @@ func (u *Usage) AddFolder(base string) { u.AddFile(base, BlockSize) }
 
 // AddName counts a further name of a file. A folder's blocks may be half empty, and a name is in two folders while the
 // worker moves it into place.
-func (u *Usage) AddName(base string) { u.Bytes = Sum(u.Bytes, entryCost+4*int64(len(base))) }
+func (u *Usage) AddName(base string) {
+	u.Add(Usage{Bytes: entryCost + 4*int64(len(base)), Names: int64(len(base))})
+}
 
 // AddBeside counts what is kept with an inode: a link's target, or extended attributes.
 func (u *Usage) AddBeside(length int64) {
@@ -80,10 +84,19 @@ var layouts = []layout{
 // spareInodes are the file system's own and the worker's, and those that a new volume loses to rounding.
 const spareInodes = 256
 
+// Below 512 MiB, ext4 has blocks of 1 KiB, with which a folder's index is full at about 5 MiB of names.
+const (
+	largeBlocksFrom    = 512 * mib
+	maxSmallBlockNames = 3 * mib
+)
+
 // Suggest returns a tidy size from which on every volume holds the data, for a user who is not root, with the defaults
 // of ext4 or of XFS. It may be less than XFS's smallest volume, which ForClass allows for.
 func Suggest(u Usage) int64 {
 	var size float64
+	if u.Names > maxSmallBlockNames {
+		size = largeBlocksFrom
+	}
 	for _, l := range layouts {
 		need := max(float64(u.Bytes+l.fixed)/(1-l.share), float64(u.Inodes+spareInodes)*float64(l.bytesPerInode)*1.02)
 		if need > float64(l.from) {
