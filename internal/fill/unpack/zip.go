@@ -38,6 +38,7 @@ func (w walk) zip(ctx context.Context, c *content, index *zipIndex) error {
 		return target.ErrStale
 	}
 	z := &zipWalk{walk: w, ctx: ctx, index: index, names: detectZipNames(index.files, w.warn), ahead: newZipAhead(c.Size())}
+	defer z.ahead.close()
 	index.from.ReaderAt = c.Forward()
 	for i := from.Entry; i < len(index.files); i, from = i+1, (checkpoint{}) {
 		f := index.files[i].File
@@ -86,15 +87,13 @@ func (z *zipWalk) catchUp(enough func() bool) error {
 
 func (z *zipWalk) readAhead(i int) error {
 	f := z.index.files[i]
-	packed := make([]byte, f.CompressedSize64)
 	start, err := f.DataOffset()
 	if err == nil {
-		_, err = io.ReadFull(io.NewSectionReader(z.index.from, start, int64(len(packed))), packed)
+		err = z.ahead.start(i, f.File, io.NewSectionReader(z.index.from, start, int64(f.CompressedSize64)))
 	}
 	if err != nil {
 		return corrupt(z.ctx, formatZip, err)
 	}
-	z.ahead.start(i, f.File, packed)
 	return nil
 }
 

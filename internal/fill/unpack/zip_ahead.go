@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"io"
 	"runtime"
-	"slices"
 
 	"github.com/klauspost/compress/flate"
 )
@@ -20,29 +19,32 @@ const (
 // zipAhead inflates entries on other cores before their turn. It takes those that are small enough to hold in memory.
 type zipAhead struct {
 	waiting []*aheadEntry
-	// bytes is what they hold, and packed what of that was read from the archive.
-	bytes, packed int64
-	// maxPacked keeps what is lost when a fill stops to a small part of the archive.
-	maxPacked int64
-	// inflaters has a place for each goroutine that may run. It holds nil for one that is not made yet.
-	inflaters chan io.Reader
+	// ring holds the waiting entries in order, each packed and inflated. Room of its own for each would cost a tenth
+	// more CPU, in the garbage collector.
+	ring []byte
+	// packed is what of that was read from the archive. maxPacked keeps what is lost when a fill stops to a small part
+	// of the archive.
+	packed, maxPacked int64
+	// work is nil until the inflaters run.
+	work chan *aheadEntry
 }
 
 // aheadEntry is an entry of the index, by its number. data and err are set before done is closed.
 type aheadEntry struct {
-	number        int
-	bytes, packed int64
-	done          chan struct{}
-	data          []byte
-	err           error
+	number int
+	// from and to are its place in the ring.
+	from, to     int
+	packed, data []byte
+	done         chan struct{}
+	err          error
 }
 
-func newZipAhead(archiveSize int64) *zipAhead {
-	a := &zipAhead{maxPacked: archiveSize / 32, inflaters: make(chan io.Reader, min(runtime.GOMAXPROCS(0), maxInflaters))}
-	for range cap(a.inflaters) {
-		a.inflaters <- nil
+func newZipAhead(archiveSize int64) *zipAhead { return &zipAhead{maxPacked: archiveSize / 32} }
+
+func (a *zipAhead) close() {
+	if a.work != nil {
+		close(a.work)
 	}
-	return a
 }
 
 func (a *zipAhead) takes(f *zip.File) bool {
@@ -53,53 +55,82 @@ func (a *zipAhead) takes(f *zip.File) bool {
 	return f.Method == zip.Store && f.CompressedSize64 <= minCheckpointGap
 }
 
+// roomFor has one byte more than an entry should need, which shows one that is larger than the index says.
+func roomFor(f *zip.File) int {
+	if f.Method == zip.Store {
+		return int(f.CompressedSize64) + 1
+	}
+	return int(f.CompressedSize64+f.UncompressedSize64) + 1
+}
+
+// place returns where the ring has so many bytes free.
+func (a *zipAhead) place(size int) (at int, free bool) {
+	if len(a.waiting) == 0 {
+		return 0, true
+	}
+	switch first, end := a.waiting[0].from, a.waiting[len(a.waiting)-1].to; {
+	case end <= first:
+		return end, end+size <= first
+	case end+size <= maxAheadBytes:
+		return end, true
+	default:
+		return 0, size <= first
+	}
+}
+
 // hasRoom reports whether an entry that it takes can be started now.
 func (a *zipAhead) hasRoom(f *zip.File) bool {
-	packed := int64(f.CompressedSize64)
-	return len(a.waiting) == 0 ||
-		len(a.waiting) < maxAheadEntries && a.packed+packed <= a.maxPacked && a.bytes+packed+int64(f.UncompressedSize64) <= maxAheadBytes
+	_, free := a.place(roomFor(f))
+	return len(a.waiting) == 0 || free && len(a.waiting) < maxAheadEntries && a.packed+int64(f.CompressedSize64) <= a.maxPacked
 }
 
-// start has an entry's bytes decoded.
-func (a *zipAhead) start(number int, f *zip.File, packed []byte) {
-	e := &aheadEntry{number: number, bytes: int64(len(packed)), packed: int64(len(packed)), done: make(chan struct{})}
-	if f.Method == zip.Store || len(packed) == 0 {
-		e.data = packed
+// start reads an entry for which it has room, and has it decoded.
+func (a *zipAhead) start(number int, f *zip.File, packed io.Reader) error {
+	if a.work == nil {
+		a.ring, a.work = make([]byte, maxAheadBytes), make(chan *aheadEntry, maxAheadEntries)
+		for range min(runtime.GOMAXPROCS(0), maxInflaters) {
+			go inflateAll(a.work)
+		}
+	}
+	at, _ := a.place(roomFor(f))
+	e := &aheadEntry{number: number, from: at, to: at + roomFor(f), done: make(chan struct{})}
+	room := a.ring[e.from:e.to:e.to]
+	e.packed, e.data = room[:f.CompressedSize64], room[f.CompressedSize64:]
+	if _, err := io.ReadFull(packed, e.packed); err != nil {
+		return err
+	}
+	if f.Method == zip.Store || len(e.packed) == 0 {
+		e.data = e.packed
 		close(e.done)
 	} else {
-		e.bytes += int64(f.UncompressedSize64)
-		go func() {
-			defer close(e.done)
-			e.data, e.err = a.inflate(packed, int(f.UncompressedSize64))
-		}()
+		a.work <- e
 	}
-	a.waiting, a.bytes, a.packed = append(a.waiting, e), a.bytes+e.bytes, a.packed+e.packed
+	a.waiting, a.packed = append(a.waiting, e), a.packed+int64(len(e.packed))
+	return nil
 }
 
-// inflate returns one byte more than size if there is one.
-func (a *zipAhead) inflate(packed []byte, size int) ([]byte, error) {
-	inflater := <-a.inflaters
-	defer func() { a.inflaters <- inflater }()
-	if inflater == nil {
-		inflater = flate.NewReader(nil)
+func inflateAll(work <-chan *aheadEntry) {
+	var in bytes.Reader
+	inflater := flate.NewReader(&in)
+	for e := range work {
+		in.Reset(e.packed)
+		filled, err := 0, inflater.(flate.Resetter).Reset(&in, nil)
+		for filled < len(e.data) && err == nil {
+			var n int
+			n, err = inflater.Read(e.data[filled:])
+			filled += n
+		}
+		if e.data = e.data[:filled]; err != io.EOF { //nolint:errorlint // A failure that wraps io.EOF is not the end.
+			e.err = err
+		}
+		close(e.done)
 	}
-	err := inflater.(flate.Resetter).Reset(bytes.NewReader(packed), nil)
-	data, filled := make([]byte, size+1), 0
-	for filled < len(data) && err == nil {
-		var n int
-		n, err = inflater.Read(data[filled:])
-		filled += n
-	}
-	if err == io.EOF { //nolint:errorlint // A failure that wraps io.EOF is not the end.
-		err = nil
-	}
-	return data[:filled], err
 }
 
-// next waits for the oldest entry.
+// next waits for the oldest entry, whose data is good until the next start.
 func (a *zipAhead) next() *aheadEntry {
 	e := a.waiting[0]
-	a.waiting, a.bytes, a.packed = slices.Delete(a.waiting, 0, 1), a.bytes-e.bytes, a.packed-e.packed
+	a.waiting, a.packed = a.waiting[1:], a.packed-int64(len(e.packed))
 	<-e.done
 	return e
 }
