@@ -81,6 +81,8 @@ type decoder struct {
 	distances [4]uint32
 	pending   int
 	ended     bool
+	// portable keeps to the decoder in Go, which the tests compare with the one in assembly.
+	portable bool
 
 	rc rangeDecoder
 	in *input

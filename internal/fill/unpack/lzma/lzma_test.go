@@ -119,6 +119,39 @@ func TestLZMA(t *testing.T) {
 	})
 }
 
+// decodersAgree compares what this processor's decoder and the portable one make of a file, up to its first fault.
+func decodersAgree(t *testing.T, file []byte) {
+	t.Helper()
+	var data [2][]byte
+	var errs [2]error
+	for i := range 2 {
+		r, err := NewReader(bytes.NewReader(file), window)
+		if err != nil {
+			return
+		}
+		r.(*RawReader).portable = i == 1
+		data[i], errs[i] = io.ReadAll(io.LimitReader(r, window))
+	}
+	if !bytes.Equal(data[0], data[1]) || !errors.Is(errs[0], errs[1]) {
+		t.Errorf("got %d bytes and %v, and from the portable decoder %d and %v", len(data[0]), errs[0], len(data[1]), errs[1])
+	}
+}
+
+func TestBothDecodersAgree(t *testing.T) {
+	eachSeed(t, func(t *testing.T, rng *rand.Rand) {
+		file := samples.Run(t, samples.Data(rng, rng.IntN(1<<16)), "xz", "--format=lzma", "--lzma1="+settings(rng))
+		decodersAgree(t, file)
+		for range 20 {
+			bad := samples.Damaged(rng, file)
+			if len(bad) > 0 && rng.IntN(4) == 0 {
+				// The xz tool never writes more than four bits of context.
+				bad[0] = byte(rng.IntN(225))
+			}
+			decodersAgree(t, bad)
+		}
+	})
+}
+
 func TestADictionaryPastTheLimit(t *testing.T) {
 	t.Parallel()
 	data := []byte("data")
@@ -149,7 +182,7 @@ func FuzzXZ(f *testing.F) {
 	})
 }
 
-// FuzzLZMA holds the result to be the same however the input is cut up.
+// FuzzLZMA holds the result to be the same however the input is cut up, and whichever decoder runs.
 func FuzzLZMA(f *testing.F) {
 	rng := rand.New(rand.NewPCG(1, 0))
 	for range 10 {
@@ -159,6 +192,7 @@ func FuzzLZMA(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, file []byte) {
 		IsHeader(file)
+		decodersAgree(t, file)
 		got, err := readLZMA(bytes.NewReader(file))
 		again, errAgain := readLZMA(iotest.OneByteReader(bytes.NewReader(file)))
 		if (err == nil) != (errAgain == nil) || err == nil && !bytes.Equal(got, again) {

@@ -151,7 +151,7 @@ func (d *decoder) symbols(end, inputEnd int) error {
 		if d.at >= end || d.rc.at > inputEnd {
 			return nil
 		}
-		if d.symbol(origin + int64(d.at)); d.pending > 0 && int64(d.distances[0]) >= min(origin+int64(d.at), d.dictionary) {
+		if d.advance(origin, end, inputEnd); d.pending > 0 && int64(d.distances[0]) >= min(origin+int64(d.at), d.dictionary) {
 			if d.pending, d.ended = 0, d.distances[0] == endMarker; d.ended {
 				return nil
 			}
