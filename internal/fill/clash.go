@@ -26,15 +26,23 @@ func (p *plan) checkClashes(warn func(string)) error {
 				j.place(), earlier.index))
 		}
 	}
-	for _, j := range p.jobs {
-		if len(singles) == 0 || j.item.single || j.src == nil {
-			continue
-		}
-		if single := singles[j.place()]; single != nil && single.index < j.item.index {
-			warn(replaced(j.item, single, j.place()))
+	if len(singles) == 0 {
+		return nil
+	}
+	checkTree := func(tree *item, place string) {
+		if single := singles[place]; single != nil && single.index < tree.index {
+			warn(replaced(tree, single, place))
 		} else if single != nil && !single.namesFile() {
-			warn(replaced(single, j.item, j.place()))
+			warn(replaced(single, tree, place))
 		}
+	}
+	for _, j := range p.jobs {
+		if !j.item.single && j.src != nil {
+			checkTree(j.item, j.place())
+		}
+	}
+	for _, f := range p.local {
+		checkTree(f.item, f.place())
 	}
 	return nil
 }

@@ -65,7 +65,7 @@ func (w *worker) fillDir(ctx context.Context, cancel context.CancelCauseFunc) (r
 		return result, err
 	}
 	return w.metered(items, false, func(result func() report.Result) error {
-		if err := w.runJobs(ctx, p.jobs); err != nil {
+		if err := w.runJobs(ctx, p.jobs, p.local); err != nil {
 			return err
 		}
 		return dir.Commit(spec + string(result().Encode()))
@@ -104,8 +104,8 @@ func (p *plan) prepare() error {
 	return nil
 }
 
-// runJobs runs three queues side by side. Decoders take the most memory, so only one runs at a time.
-func (w *worker) runJobs(ctx context.Context, jobs []*job) error {
+// runJobs runs four queues side by side. Decoders take the most memory, so only one runs at a time.
+func (w *worker) runJobs(ctx context.Context, jobs []*job, local []localFile) error {
 	var small, large, decoded []*job
 	kept := 0
 	for _, j := range jobs {
@@ -142,6 +142,7 @@ func (w *worker) runJobs(ctx context.Context, jobs []*job) error {
 			})
 		}
 	}
+	all.Go(func() error { return w.writeLocal(ctx, local) })
 	start(decoded, 1)
 	start(large, maxLargeFiles)
 	start(small, download.MaxConnections)

@@ -22,11 +22,12 @@ func PaceCollector(ctx context.Context) {
 		return
 	}
 	debug.SetGCPercent(400)
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
 	for tick := time.Tick(100 * time.Millisecond); ; {
-		metrics.Read(live)
-		size := int64(live[0].Value.Uint64())
-		debug.SetMemoryLimit(max(heapBudget, size+size/16+headroom))
+		metrics.Read(heap)
+		// A long listing is full of pointers, which make each collection dear, so it gets fewer of them.
+		size, pointers := int64(heap[0].Value.Uint64()), int64(heap[1].Value.Uint64())
+		debug.SetMemoryLimit(max(heapBudget, size+size/16+min(pointers, size)/3+headroom))
 		select {
 		case <-tick:
 		case <-ctx.Done():

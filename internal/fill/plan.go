@@ -32,6 +32,7 @@ type plan struct {
 	dir    *target.Dir
 	jobs   []*job
 	others []listed
+	local  []localFile
 }
 
 func (p *plan) add(it *item) error {
@@ -108,11 +109,13 @@ func (p *plan) addTree(it *item) error {
 		if err := claim(isFile, name, f.Kind != source.Directory); err != nil {
 			return err
 		}
-		switch f.Kind {
-		case source.Directory:
+		switch {
+		case f.Kind == source.Directory:
 			p.others = append(p.others, listed{it, stage, target.Entry{Name: name, Type: target.Directory, Meta: meta(f)}})
-		case source.Symlink:
+		case f.Kind == source.Symlink:
 			p.others = append(p.others, listed{it, stage, target.Entry{Name: name, Type: target.Symlink, Meta: meta(f), Link: f.Link}})
+		case f.Local && f.Size <= maxLocalFile:
+			p.local = append(p.local, localFile{it, stage, name, f})
 		default:
 			p.jobs = append(p.jobs, &job{item: it, src: f, Unit: target.Unit{
 				Key: it.key(stage.Name(), f), Stage: stage, Path: name, Size: f.Size, Need: max(f.Size, 0), Meta: meta(f),

@@ -35,7 +35,7 @@ func (v *verifier) add(p []byte) {
 	if v.want == nil {
 		return
 	}
-	if v.size == 0 {
+	if v.size == 0 && bytes.HasPrefix(bytes.TrimSpace(p), []byte("<")) {
 		v.html = strings.HasPrefix(http.DetectContentType(p), "text/html")
 	}
 	v.size += int64(len(p))

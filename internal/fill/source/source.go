@@ -74,6 +74,8 @@ type File struct {
 	Mutable bool
 	// Trailer says that a file of unknown size comes in an encoding that shows where it ends.
 	Trailer bool
+	// Local says that the listing has brought the content too. Such a file has a Size and a Digest.
+	Local bool
 	// Mode holds permission bits. Zero means 0644, or 0755 for a directory.
 	Mode fs.FileMode
 	// Size is the exact length, or UnknownSize.

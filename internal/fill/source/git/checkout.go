@@ -158,7 +158,7 @@ func (w *walk) addBlob(ctx context.Context, name string, entry object.TreeEntry)
 		return err
 	default:
 		stored := storedBlob{w.repo.objects, blob}
-		file.Size, file.Open = blob.Size, stored.open
+		file.Size, file.Open, file.Local = blob.Size, stored.open, true
 		file.Digest = &source.Digest{Algorithm: "git blob", Sum: blob.ID[:], New: stored.newHash}
 		for _, attribute := range w.rules.Conversions(name) {
 			if w.unapplied[attribute] == "" {
