@@ -24,7 +24,7 @@ tool = "$$(go run ./test/tools/cmd/tool $(1))"
 
 CHECKS := $(addprefix verify-,format modules shell workflows generated vet tools api outside systems)
 
-.PHONY: help build test test-oldest race demo tools generate lint verify $(CHECKS) record-api image release push
+.PHONY: help build test test-long test-oldest race demo tools generate lint verify $(CHECKS) record-api image release push
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.* ## ' $(MAKEFILE_LIST) | sort | awk -F ':.* ## ' '{printf "%-12s %s\n", $$1, $$2}'
@@ -32,7 +32,13 @@ help: ## List the targets
 build: ## Build the commands into bin/
 	ldflags=$$(release-tools/ldflags.sh "$$VERSION"); go build -ldflags "$$ldflags" -o bin/ ./cmd/...
 
-test: ## Run every test (PKG=./x/... and TESTFLAGS='-run X' narrow it)
+# Tests that are asked for by package or by name are never left out.
+LONG_TESTS = $(if $(TESTFLAGS)$(filter-out ./...,$(PKG)),,-skip "$$(grep -E '^[^\#]' release-tools/long-tests.txt | paste -sd '|')")
+
+test: ## Run the tests, but for the long ones (PKG=./x/... and TESTFLAGS='-run X' choose any)
+	@release-tools/test.sh $(LONG_TESTS) $(TESTFLAGS) $(PKG)
+
+test-long: ## Run every test
 	@release-tools/test.sh $(TESTFLAGS) $(PKG)
 
 # The oldest Kubernetes that the README and the chart claim.

@@ -65,9 +65,10 @@ func (m *model) checkFilled(w *world, volume slot) {
 		return
 	}
 	d := w.disks[volume-firstVolume]
-	m.require(!w.overdue || d.Full && !d.Tainted && !m.inUse(w, volume), raceLateWorker)
+	finished := d.Finished || !slices.Contains(m.hooks, postPopulate)
+	m.require(!w.overdue || d.Full && finished && !d.Tainted && !m.inUse(w, volume), raceLateWorker)
 	m.require(d.Full && !d.Tainted, "only a filled volume: one that is not filled is handed over")
-	m.require(d.Finished || !slices.Contains(m.hooks, postPopulate), "only a filled volume: the PostPopulate hook has not succeeded on it")
+	m.require(finished, "only a filled volume: the PostPopulate hook has not succeeded on it")
 	m.require(!m.inUse(w, volume), "only a filled volume: one that is still being written is handed over")
 }
 
