@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/volprime/volprime/api/v1alpha1"
 )
@@ -54,8 +55,7 @@ func (c *creator) submit(ctx context.Context, source made, claim *corev1.Persist
 	}
 	defer func() {
 		if stop(); err != nil && source.result == "created" && c.dryRun == "none" {
-			only := *metav1.NewPreconditionDeleteOptions(string(source.GetUID()))
-			err = errors.Join(err, c.sourcesOf(v1alpha1.Kind, c.namespace).Delete(context.WithoutCancel(ctx), source.GetName(), only))
+			err = errors.Join(err, c.takeBack(context.WithoutCancel(ctx), source))
 		}
 	}()
 	stored, err := decodeSource(source.Unstructured)
@@ -64,6 +64,22 @@ func (c *creator) submit(ctx context.Context, source made, claim *corev1.Persist
 	}
 	created, err := c.createClaim(ctx, stored, claim)
 	return []made{source, created}, err
+}
+
+// takeBack deletes a source, and gives one with a cache time to go, so that the command can be run again.
+func (c *creator) takeBack(ctx context.Context, source made) error {
+	sources := c.sourcesOf(v1alpha1.Kind, c.namespace)
+	err := sources.Delete(ctx, source.GetName(), *metav1.NewPreconditionDeleteOptions(string(source.GetUID())))
+	if err == nil {
+		err = wait.PollUntilContextTimeout(ctx, askInterval, silence, true, func(ctx context.Context) (bool, error) {
+			now, err := sources.Get(ctx, source.GetName(), metav1.GetOptions{})
+			return err == nil && now.GetUID() != source.GetUID(), err
+		})
+	}
+	if err == nil || apierrors.IsNotFound(err) {
+		return nil
+	}
+	return fmt.Errorf("removing the source again: %w", err)
 }
 
 // submitClaim creates a claim of a source that exists.

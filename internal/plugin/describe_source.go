@@ -34,6 +34,9 @@ type sourceDescription struct {
 func (s *session) describeSource(ctx context.Context, of *storedSource, full bool) *sourceDescription {
 	d := &sourceDescription{TypeMeta: outputKind("SourceDescription"), Source: of.ref(), Status: of.Status, stored: of}
 	d.Tree = node{Kind: of.Kind, Name: of.Name, Namespace: of.Namespace, Status: count(len(of.Spec.Items), "item") + ", " + age(of.CreationTimestamp.Time) + " old"}
+	if of.DeletionTimestamp != nil {
+		d.Tree.Status = "Terminating, " + d.Tree.Status
+	}
 	for _, filling := range of.Status.Filling {
 		d.Tree.Children = append(d.Tree.Children, goldenNode(filling.GoldenVolume, join(": ", "being filled", filling.Message)))
 	}

@@ -68,8 +68,8 @@ func (i *inspection) tree(ctx context.Context) node {
 		}
 		add(n)
 	}
-	if i.hidden && i.state.Work.Prime != "" {
-		add(node{Kind: "Temporary claim", Name: "in the catalog namespace", Status: "not visible to you"})
+	if i.hidden {
+		add(node{Kind: "Temporaries", Name: "in the catalog namespace", Status: "not visible to you"})
 	}
 	if len(i.primes) == 0 && i.state.Work.Volume != i.claim.Spec.VolumeName {
 		add(i.volumeNodes(ctx, i.state.Work.Volume)...)
