@@ -53,7 +53,7 @@ test-oldest: ## Test the install, the admission policies and the fault cases on 
 race: ## Test the packages that have goroutines under the race detector (needs a C compiler; RACE=quick leaves out the slow ones)
 	@release-tools/race.sh $(TESTFLAGS)
 
-demo: ## Start a cluster, fill one claim and abort another (needs root)
+demo: ## Start a cluster, fill a claim, abort another, and fill three from one download (needs root)
 	@[[ $$EUID == 0 ]] || { echo 'The demo runs a real kubelet, which needs root. Run: sudo env "PATH=$$PATH" make demo' >&2; exit 1; }
 	@echo 'Building the demo. The first time, this takes a few minutes.'
 	@go run ./test/demo

@@ -1,4 +1,4 @@
-// Command demo starts a real cluster, installs volprime, fills one claim and aborts another. Run it as `make demo`.
+// Command demo starts a real cluster, installs volprime, fills one claim, aborts another, and fills three from one download. Run it as `make demo`.
 package main
 
 import (
@@ -61,7 +61,7 @@ func run(ctx context.Context, out io.Writer) error {
 	}
 	defer d.web.Close()
 
-	for _, step := range []func(context.Context) error{d.install, d.fill, d.abort} {
+	for _, step := range []func(context.Context) error{d.install, d.fill, d.abort, d.cache} {
 		if err := step(ctx); err != nil {
 			return err
 		}

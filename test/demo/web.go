@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"net"
@@ -16,11 +17,22 @@ const (
 	greeting   = "Hello from a volume that was full before its first pod started.\n"
 )
 
-// A webServer has a small file, and one whose download never ends.
+var model = bytes.Repeat([]byte("weights\n"), 1<<20)
+
+// A webServer has a small file, a model, and a file whose download never ends.
 type webServer struct {
 	http.Server
 	// slowBytes counts what was sent of the slow file.
 	slowBytes atomic.Int64
+	// modelBytes counts what was sent of the model.
+	modelBytes atomic.Int64
+}
+
+// ReadAt reads the model, to send it.
+func (s *webServer) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := bytes.NewReader(model).ReadAt(p, offset)
+	s.modelBytes.Add(int64(n))
+	return n, err
 }
 
 func startWebServer() (*webServer, error) {
@@ -30,6 +42,11 @@ func startWebServer() (*webServer, error) {
 	}
 	s, files := &webServer{}, http.NewServeMux()
 	files.HandleFunc("GET /hello.txt", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, greeting) })
+	files.HandleFunc("GET /model.bin", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("ETag", `"1"`)
+		w.Header().Set("Content-Type", "application/octet-stream")
+		http.ServeContent(w, r, "model.bin", time.Time{}, io.NewSectionReader(s, 0, int64(len(model))))
+	})
 	files.HandleFunc("GET /slow.bin", func(w http.ResponseWriter, _ *http.Request) {
 		for range time.Tick(100 * time.Millisecond) {
 			n, err := w.Write(make([]byte, 16<<10))

@@ -22,9 +22,12 @@ func TestMain(m *testing.M) {
 	cluster.Main(m)
 }
 
+// noAlphaGate is as on a managed cluster.
+var noAlphaGate = []string{"--feature-gates=CrossNamespaceVolumeDataSource=false"}
+
 // installed is the cluster that all tests share. A test that changes the installation must not be parallel, and must
 // put it back.
-var installed = cluster.Shared(cluster.Options{RealKubelet: true, Setup: func(ctx context.Context, c *cluster.Cluster) error {
+var installed = cluster.Shared(cluster.Options{RealKubelet: true, APIServerFlags: noAlphaGate, Setup: func(ctx context.Context, c *cluster.Cluster) error {
 	if err := c.LoadVolprime(ctx); err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ func (s scene) awaitPlugin(pattern string, args ...string) {
 	s.T.Helper()
 	program, err := buildPlugin()
 	s.Check(err)
-	args = append(args, "--namespace="+s.Namespace, "--kubeconfig="+s.Kubeconfig, "--cache-dir="+s.T.TempDir())
+	args = append(args, "--namespace="+s.Namespace, "--kubeconfig="+s.kubeconfig, "--cache-dir="+s.T.TempDir())
 	s.Eventually(s.T, fmt.Sprint(args, " to print ", pattern), func(ctx context.Context) error {
 		out, err := exec.CommandContext(ctx, program, args...).CombinedOutput()
 		if err != nil || !regexp.MustCompile(pattern).Match(out) {

@@ -1,15 +1,14 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,13 +22,16 @@ const modelConfig = `{"layers": 2}`
 
 func weightsAt(commit string) []byte { return append(randomBytes(1<<20), commit...) }
 
-// serveHub serves the private model org/model, whose weights differ with the commit and wait for the channel.
-func (s scene) serveHub(released <-chan struct{}) string {
-	s.T.Helper()
+// A hub serves the private model org/model, whose weights differ with the commit.
+type hub struct {
+	// main holds the commit of that branch.
+	main atomic.Value
+	sent atomic.Int64
+}
+
+func (h *hub) handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("/api/models/org/model/revision/{commit}", func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprintf(w, `{"sha": %q}`, r.PathValue("commit"))
-	})
+	mux.HandleFunc("/api/models/org/model/revision/main", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, `{"sha": %q}`, h.main.Load()) })
 	mux.HandleFunc("/api/models/org/model/tree/{commit}", func(w http.ResponseWriter, r *http.Request) {
 		weights := weightsAt(r.PathValue("commit"))
 		fmt.Fprintf(w, `[{"type": "file", "path": "config.json", "size": %d}, {"type": "file", "path": "pytorch_model.bin", "size": 1},
@@ -37,19 +39,9 @@ func (s scene) serveHub(released <-chan struct{}) string {
 	})
 	mux.HandleFunc("/org/model/resolve/{commit}/config.json", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, modelConfig) })
 	mux.HandleFunc("/org/model/resolve/{commit}/model.safetensors", func(w http.ResponseWriter, r *http.Request) {
-		select {
-		case <-released:
-			http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(weightsAt(r.PathValue("commit"))))
-		case <-r.Context().Done():
-		}
+		serveCounted(w, r, weightsAt(r.PathValue("commit")), &h.sent)
 	})
-	return s.serveHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Authorization") != "Bearer hf_test" {
-			w.WriteHeader(http.StatusUnauthorized)
-			return
-		}
-		mux.ServeHTTP(w, r)
-	}))
+	return withToken("hf_test", mux)
 }
 
 // awaitReplicas waits until there are three servers, which have all read the model at a commit.
@@ -66,47 +58,56 @@ func (s scene) awaitReplicas(commit string) {
 	})
 }
 
-func TestRecipeModelIsPrefetchedSharedAndRolledOut(t *testing.T) {
+func TestRecipeModelIsFetchedOnceAndRolledOut(t *testing.T) {
 	t.Parallel()
-	const (
-		first, second = "1a2b3c4d5e6f708192a3b4c5d6e7f8091a2b3c4d", "9f8e7d6c5b4a392817060f1e2d3c4b5a69788796"
-		// These are how Argo CD and Flux mark what they track.
-		tracking = "metadata:\n  labels: {app.kubernetes.io/instance: app, kustomize.toolkit.fluxcd.io/name: app}\n"
-	)
-	s, released := newScene(t), make(chan struct{})
+	const first, second = "1a2b3c4d5e6f708192a3b4c5d6e7f8091a2b3c4d", "9f8e7d6c5b4a392817060f1e2d3c4b5a69788796"
+	s, model := newScene(t).asTenant(), &hub{}
+	model.main.Store(first)
 	class := s.StorageClass(t, cluster.Class{WaitForFirstConsumer: true, Topology: csidriver.Zonal})
+	ours := []string{"storageClassName: models", "storageClassName: " + class}
 	s.kubectl("create", "secret", "generic", "hub-token", "--from-literal=HF_TOKEN=hf_test")
-	model := s.recipe("models/model.yaml", "https://huggingface.co", s.serveHub(released), "storageClassName: models", "storageClassName: "+class, "metadata:\n", tracking)
-	server := s.recipe("models/server.yaml", "busybox:1.37", cluster.BusyboxImage)
+	s.apply(s.recipe("models/model.yaml", append(ours, "https://huggingface.co", s.serveHandler(model.handler()))...))
+	s.kubectl("wait", "--for=condition=Ready", "--timeout=3m", "vsrc/model")
 
-	s.Apply(t, s.Namespace, model)
-	old := s.Current(s.Named("model-" + first[:7]))
-	s.AwaitReason(old, populator.ReasonFilling)
-	prime := s.Current(s.Named("volprime-prime-" + string(old.UID)))
+	// What the Hub has by now makes no difference until the refresh.
+	model.main.Store(second)
+	s.apply(s.recipe("models/server.yaml", append(ours, "busybox:1.37", cluster.BusyboxImage)...))
+	s.awaitReplicas(first)
+	s.awaitPlugin("has changed from revision", "refresh", "model")
+	s.kubectl("rollout", "restart", "deployment/server")
+	s.awaitReplicas(second)
+
+	s.expectSent(&model.sent, len(weightsAt(first))+len(weightsAt(second)))
+	s.Until("a volume for each replica and each revision", func() bool { return len(s.Driver.Volumes(class)) == 3+2 })
+	s.kubectl("delete", "deployment/server", "vsrc/model", "--wait=false")
+	s.Until("no volume", func() bool { return len(s.Driver.Volumes(class)) == 0 })
+}
+
+func TestRecipeReadOnlyManyIsPrefetchedAndItsTemporariesAreUntracked(t *testing.T) {
+	t.Parallel()
+	s, content := newScene(t), randomBytes(1<<10)
+	file := s.serveSlowly("model", content)
+	s.applySource("seed", "items: [{http: {url: %q}}]", file.url)
+	claim := s.createClaim("data", s.StorageClass(t, cluster.Class{WaitForFirstConsumer: true}), "seed", func(claim *corev1.PersistentVolumeClaim) {
+		// These are how Argo CD and Flux mark what they track.
+		claim.Labels = map[string]string{"app.kubernetes.io/instance": "app", "kustomize.toolkit.fluxcd.io/name": "app"}
+		claim.Annotations = map[string]string{"volprime.io/fill-immediately": "true", "argocd.argoproj.io/sync-wave": "-1"}
+		claim.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadOnlyMany}
+	})
+	s.AwaitReason(claim, populator.ReasonFilling)
+	prime := s.Current(s.Named("volprime-prime-" + string(claim.UID)))
 	for _, temporary := range []metav1.ObjectMeta{prime.ObjectMeta, s.awaitRunningPod("volprime.io/claim-uid").ObjectMeta} {
 		marks := fmt.Sprint(temporary.Labels, temporary.Annotations)
 		tracked := slices.ContainsFunc([]string{"app.kubernetes.io/instance", "fluxcd.io", "argoproj.io"}, func(key string) bool { return strings.Contains(marks, key) })
-		if tracked || !metav1.IsControlledBy(&temporary, old) {
+		if tracked || !metav1.IsControlledBy(&temporary, claim) {
 			t.Errorf("%s has %s and the owners %v, want no GitOps mark and the claim as owner", temporary.Name, marks, temporary.OwnerReferences)
 		}
 	}
-	close(released)
-	old = s.awaitPopulated(old.Name)
-	if modes := old.Status.AccessModes; !slices.Equal(modes, []corev1.PersistentVolumeAccessMode{corev1.ReadOnlyMany}) {
+	file.finish()
+	if modes := s.awaitPopulated("data").Status.AccessModes; !slices.Equal(modes, claim.Spec.AccessModes) {
 		t.Errorf("the volume is %v, want only ReadOnlyMany", modes)
 	}
-	s.Apply(t, s.Namespace, server)
-	s.awaitReplicas(first)
-
-	// The new replicas come with their claim, and wait for it.
-	s.Apply(t, s.Namespace, strings.NewReplacer(first, second, first[:7], second[:7]).Replace(model+"---\n"+server))
-	s.awaitReplicas(second)
-	s.awaitPopulated("model-" + second[:7])
-	if volumes := s.Driver.Volumes(class); len(volumes) != 2 {
-		t.Errorf("the driver holds %v, want a volume for each revision", volumes)
-	}
-	s.kubectl("delete", "pvc,volumesource", old.Name, "--wait=false")
-	s.awaitVolumeGone(old.Spec.VolumeName)
+	s.expectOutput(sha256Of(content)+"  -\n", "sha256sum </data/model", claim)
 }
 
 func TestRecipeReadWriteManyWaitsForItsZoneAndIsShared(t *testing.T) {

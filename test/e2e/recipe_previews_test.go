@@ -6,39 +6,48 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/populator"
 	"github.com/volprime/volprime/test/cluster"
 )
 
-func TestRecipePreviewsAreClonesOfOneMigratedSeed(t *testing.T) {
+func TestRecipePreviewsInTheirOwnNamespacesShareOneMigratedSeed(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
-	seed := s.postgresSeed()
-	var downloads atomic.Int32
-	url := s.serveHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		downloads.Add(1)
-		_, _ = w.Write(seed) // A failure shows in the worker.
-	}))
-	class := s.StorageClass(t, cluster.Class{WaitForFirstConsumer: true})
-	ours := []string{"storageClassName: cloneable", "storageClassName: " + class, "postgres:18", postgresImage}
-	preview := s.recipe("previews/preview.yaml", ours...)
+	admin := newScene(t)
+	seed := admin.postgresSeed()
+	var sent atomic.Int64
+	url := admin.serveHandler(withToken("private", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { serveCounted(w, r, seed, &sent) })))
+	class := admin.StorageClass(t, cluster.Class{WaitForFirstConsumer: true})
+	const inCatalog = "--namespace=" + v1alpha1.DefaultCatalogNamespace
+	admin.MustKubectl(t, "create", "secret", "generic", "shop-token", inCatalog, "--from-literal=token=private")
+	admin.apply(admin.recipe("previews/catalog.yaml", "https://files.example.com", url, "postgres:18", postgresImage))
+	preview := admin.recipe("previews/preview.yaml", "postgres:18", postgresImage, "      accessModes:", "      storageClassName: "+class+"\n      accessModes:")
+	label := func(s scene) { admin.kubectl("label", "namespace", s.Namespace, "example.com/preview=true") }
 
-	// A preview that comes too early waits for the migration.
-	s.Apply(t, s.Namespace, preview+"---\n"+s.recipe("previews/golden.yaml", append(ours, "https://files.example.com", url)...))
-	golden := s.awaitPopulated("golden-1")
-	forGolden := downloads.Load()
-	s.expectRows("preview-42", "DELETE FROM products WHERE name = 'kettle' RETURNING *", "kettle|10\nDELETE 1\n")
-	s.Apply(t, s.Namespace, strings.ReplaceAll(preview, "preview-42", "preview-43"))
-	s.expectRows("preview-43", "SELECT * FROM products", "kettle|10\nteapot|10\n")
+	first := newScene(t).asTenant()
+	first.apply(preview)
+	first.AwaitReason(first.Named("data-db-0"), populator.ReasonSourceNotPermitted)
+	label(first)
+	first.expectRows("db", "DELETE FROM products WHERE name = 'kettle' RETURNING *", "kettle|10\nDELETE 1\n")
+	second := newScene(t).asTenant()
+	label(second)
+	second.apply(preview)
+	second.expectRows("db", "SELECT * FROM products", "kettle|10\nteapot|10\n")
 
-	if more := downloads.Load() - forGolden; more > 0 {
-		t.Errorf("the previews made %d requests for the seed", more)
+	if entry := admin.kubectl("get", "cvsrc/shop", "--output=jsonpath={.status.nextRefresh}"); !strings.HasSuffix(entry, "T03:00:00Z") {
+		t.Errorf("the next refresh is at %q, want 03:00", entry)
 	}
-	for _, name := range []string{"preview-42", "preview-43"} {
-		if volume, _ := s.Driver.Volume(s.Current(s.Named(name)).Spec.VolumeName); volume.ClonedFrom != golden.Spec.VolumeName {
-			t.Errorf("%s is a clone of %q, want %s", name, volume.ClonedFrom, golden.Spec.VolumeName)
-		}
+	admin.awaitPlugin("is unchanged", "refresh", "shop")
+	admin.expectSent(&sent, len(seed))
+	second.awaitPlugin(`data-db-0 +Populated .* [0-9a-f]{7} `, "list")
+	if got, want := second.kubectl("get", "secrets,pods,jobs,pvc", "--output=name"), "pod/db-0\npersistentvolumeclaim/data-db-0\n"; got != want {
+		t.Errorf("a preview's namespace has %q, want %q", got, want)
 	}
-	s.DeleteClaim(golden)
-	s.awaitVolumeGone(golden.Spec.VolumeName)
-	s.expectRows("preview-42", "SELECT * FROM products", "teapot|10\n")
+	if _, err := second.Kubectl(t.Context(), "", "get", "secrets", inCatalog, "--kubeconfig="+second.kubeconfig); err == nil || !strings.Contains(err.Error(), "forbidden") {
+		t.Errorf("a tenant who asks for the catalog's Secrets gets: %v", err)
+	}
+
+	admin.kubectl("delete", "cvsrc/shop", "--wait=false")
+	admin.Until("only the previews' volumes", func() bool { return len(admin.Driver.Volumes(class)) == 2 })
+	first.expectRows("db", "SELECT * FROM products", "teapot|10\n")
 }

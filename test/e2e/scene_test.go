@@ -17,11 +17,15 @@ import (
 )
 
 // A scene is one test's namespace, under Pod Security "restricted", in the shared cluster.
-type scene struct{ cluster.Scene }
+type scene struct {
+	cluster.Scene
+	// kubeconfig is that of the user who runs kubectl and the plugin.
+	kubeconfig string
+}
 
 func newScene(t *testing.T) scene {
 	t.Helper()
-	s := scene{installed(t).Scene(t)}
+	s := scene{installed(t).Scene(t), installed(t).Kubeconfig}
 	s.enforce("restricted")
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -47,7 +51,28 @@ func (s scene) controllerLog(ctx context.Context) (string, error) {
 // kubectl runs kubectl in the namespace, and fails the test if that fails.
 func (s scene) kubectl(args ...string) string {
 	s.T.Helper()
-	return s.MustKubectl(s.T, append([]string{"--namespace=" + s.Namespace}, args...)...)
+	return s.MustKubectl(s.T, append([]string{"--namespace=" + s.Namespace, "--kubeconfig=" + s.kubeconfig}, args...)...)
+}
+
+// asTenant returns the scene of a user who has the role edit in the namespace, and no other.
+func (s scene) asTenant() scene {
+	s.T.Helper()
+	s.kubectl("create", "rolebinding", "tenant", "--clusterrole=edit", "--user="+s.Namespace)
+	kubeconfig, err := s.WriteKubeconfig(s.User(s.Namespace))
+	s.Check(err)
+	s.kubeconfig = kubeconfig
+	s.Until("the role to apply", func() bool {
+		_, err := s.Kubectl(s.T.Context(), "", "get", "pods", "--namespace="+s.Namespace, "--kubeconfig="+kubeconfig)
+		return err == nil
+	})
+	return s
+}
+
+// apply is Apply in the namespace, as the scene's user.
+func (s scene) apply(manifest string) {
+	s.T.Helper()
+	_, err := s.Kubectl(s.T.Context(), manifest, "apply", "--namespace="+s.Namespace, "--kubeconfig="+s.kubeconfig, "--filename=-")
+	s.Check(err)
 }
 
 // applySource creates or edits a VolumeSource, whose spec is a format for the arguments.

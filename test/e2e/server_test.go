@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/volprime/volprime/test/cluster"
@@ -41,6 +42,42 @@ func (s scene) serve(name string, content []byte) string {
 	file := s.serveSlowly(name, content)
 	file.finish()
 	return file.url
+}
+
+// serveCounted answers with a file, and counts the bytes of it that are sent.
+func serveCounted(w http.ResponseWriter, r *http.Request, content []byte, sent *atomic.Int64) {
+	w.Header().Set("ETag", `"`+sha256Of(content)+`"`)
+	w.Header().Set("Content-Type", "application/octet-stream")
+	http.ServeContent(countingWriter{w, sent}, r, "", time.Time{}, bytes.NewReader(content))
+}
+
+// expectSent allows for the few bytes by which a worker learns a file's size and format.
+func (s scene) expectSent(sent *atomic.Int64, want int) {
+	s.T.Helper()
+	if got := int(sent.Load()); got < want || got > want+4<<10 {
+		s.T.Errorf("the origin sent %d bytes, want %d", got, want)
+	}
+}
+
+type countingWriter struct {
+	http.ResponseWriter
+	sent *atomic.Int64
+}
+
+func (w countingWriter) Write(p []byte) (int, error) {
+	w.sent.Add(int64(len(p)))
+	return w.ResponseWriter.Write(p)
+}
+
+// withToken refuses requests that lack a bearer token.
+func withToken(token string, handler http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Bearer "+token {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		handler.ServeHTTP(w, r)
+	})
 }
 
 // A slowFile is served at 20 bytes a second after its first half, until finish is called.

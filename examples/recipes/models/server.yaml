@@ -10,7 +10,6 @@ spec:
     metadata:
       labels: {app: server}
     spec:
-      nodeSelector: {topology.kubernetes.io/zone: zone-1}
       tolerations:
       - {key: nvidia.com/gpu, operator: Exists}
       terminationGracePeriodSeconds: 1
@@ -19,10 +18,16 @@ spec:
       - name: server
         # Your model server goes here, with its request for a GPU.
         image: busybox:1.37
-        command: [sh, -ec, "cd /model; sha256sum *; exec httpd -f -p 8080"]
+        command: [sh, -ec, "cd /model; sha256sum *.*; exec httpd -f -p 8080"]
         securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
         volumeMounts:
         - {name: model, mountPath: /model, readOnly: true}
       volumes:
       - name: model
-        persistentVolumeClaim: {claimName: model-1a2b3c4, readOnly: true}
+        ephemeral:
+          volumeClaimTemplate:
+            spec:
+              storageClassName: models
+              accessModes: [ReadWriteOnce]
+              resources: {requests: {storage: 20Gi}}
+              dataSourceRef: {apiGroup: volprime.io, kind: VolumeSource, name: model}

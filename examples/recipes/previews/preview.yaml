@@ -1,23 +1,13 @@
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata:
-  name: preview-42
-spec:
-  storageClassName: cloneable
-  accessModes: [ReadWriteOnce]
-  resources: {requests: {storage: 1Gi}}
-  dataSourceRef: {kind: PersistentVolumeClaim, name: golden-1}
----
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
-  name: preview-42
+  name: db
 spec:
   selector:
-    matchLabels: {app: preview-42}
+    matchLabels: {app: db}
   template:
     metadata:
-      labels: {app: preview-42}
+      labels: {app: db}
     spec:
       securityContext: {runAsUser: 999, runAsGroup: 999, runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
       containers:
@@ -33,6 +23,9 @@ spec:
         securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
         volumeMounts:
         - {name: data, mountPath: /data}
-      volumes:
-      - name: data
-        persistentVolumeClaim: {claimName: preview-42}
+  volumeClaimTemplates:
+  - metadata: {name: data}
+    spec:
+      accessModes: [ReadWriteOnce]
+      resources: {requests: {storage: 1Gi}}
+      dataSourceRef: {apiGroup: volprime.io, kind: ClusterVolumeSource, name: shop}
