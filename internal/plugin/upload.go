@@ -20,7 +20,7 @@ import (
 	"github.com/volprime/volprime/internal/transfer/sender"
 )
 
-var errInterrupted = errors.New("interrupted: the claim keeps what it has, and the same command sends the rest")
+var errInterrupted = errors.New("interrupted: the same command sends the rest")
 
 type uploader struct {
 	*creator

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -125,7 +126,11 @@ func TestUploadsThatEndWithoutAVolume(t *testing.T) {
 func TestUploadAgainAfterAFileThatWasRefused(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
-	l := s.newLaptop("edit")
+	// Without the right to get pods/portforward there are no WebSockets, as behind some proxies.
+	s.Apply(t, "", fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %s}, rules: [
+  {apiGroups: ["", volprime.io], resources: [persistentvolumeclaims, volumesources], verbs: ["*"]},
+  {apiGroups: [""], resources: [pods], verbs: [list]}, {apiGroups: [""], resources: [pods/portforward], verbs: [create]}]}`, s.Namespace))
+	l := s.newLaptop(s.Namespace)
 	l.sh(`echo -n text >f; tar -czf good.tgz f; head -c 60 good.tgz >bad.tgz`)
 	flags := []string{"--unpack", "archive", "--class", s.StorageClass(t, cluster.Class{})}
 	l.upload(append(flags, "site", "bad.tgz")...).ends(1, "truncated")

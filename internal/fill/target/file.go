@@ -201,7 +201,7 @@ func (f *File) FillFrom(r io.Reader, offset int64, between func(offset int64)) (
 		step /= 4
 	}
 	sparse, _ := r.(Sparse)
-	for {
+	for cached := offset; ; {
 		if sparse != nil && !f.used {
 			if n := sparse.SkipZeros(); n > 0 {
 				offset += n
@@ -217,6 +217,11 @@ func (f *File) FillFrom(r io.Reader, offset int64, between func(offset int64)) (
 		}
 		if between != nil {
 			between(offset)
+		}
+		// A tree's file is synced only with its filesystem, which gives no pages back.
+		if offset >= cached+3*flushAt && f.retained.Load() == nil {
+			cached = offset - 2*flushAt
+			uncache(f.f, cached)
 		}
 	}
 }

@@ -74,7 +74,7 @@ func (s *Sender) run(ctx context.Context, hello transfer.Hello, data *Data) erro
 			s.Lost(err)
 		}
 		select {
-		case <-time.After(min(max(time.Since(s.heard)/8, 10*time.Millisecond), 2*time.Second)):
+		case <-time.After(min(max(time.Since(s.heard)/32, 50*time.Millisecond), 2*time.Second)):
 		case <-ctx.Done():
 		}
 	}

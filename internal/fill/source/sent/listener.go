@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"sync"
@@ -144,6 +145,8 @@ func (l *Listener) Close(verdict *transfer.Order) {
 type conn struct {
 	net.Conn
 	plain net.Conn
+	// ahead is nil without TLS.
+	ahead *readAhead
 	in    *bufio.Reader
 	// heard is when bytes last came, in Unix nanoseconds. The connections of a session share it.
 	heard *atomic.Int64
@@ -156,7 +159,8 @@ type conn struct {
 func (l *Listener) newConn(plain net.Conn) *conn {
 	c := &conn{plain: plain, heard: &atomic.Int64{}}
 	if c.Conn = (watched{plain, c}); l.tls != nil {
-		c.Conn = tls.Server(c.Conn, l.tls)
+		c.ahead = &readAhead{Conn: c.Conn, from: c.Conn}
+		c.Conn = tls.Server(c.ahead, l.tls)
 	}
 	c.in = transfer.NewInput(c.Conn)
 	c.closeWith(l.ctx)
@@ -175,6 +179,21 @@ func (c *conn) close() {
 	c.forget()
 	_ = c.plain.Close()
 }
+
+// carryReplies readies the connection for bulk. Until then a stranger's costs little memory.
+func (c *conn) carryReplies() {
+	if c.replies = transfer.NewReader(c.in); c.ahead != nil {
+		c.ahead.from = bufio.NewReaderSize(c.ahead.Conn, transfer.MaxFrame)
+	}
+}
+
+// readAhead lies under TLS, which would make a system call for each 16 KiB.
+type readAhead struct {
+	net.Conn
+	from io.Reader
+}
+
+func (r *readAhead) Read(p []byte) (int, error) { return r.from.Read(p) }
 
 // watched is the network's side of a conn.
 type watched struct {

@@ -89,7 +89,8 @@ func (s *Source) join(sender string, c *conn) bool {
 	if current == nil || current.Sender != sender {
 		return false
 	}
-	c.heard, c.replies = current.control.heard, transfer.NewReader(c.in)
+	c.heard = current.control.heard
+	c.carryReplies()
 	c.closeWith(current.ctx)
 	return current.keep(c)
 }
