@@ -220,8 +220,8 @@ type AzureBlobSource struct {
 
 	Filter `json:",inline"`
 
-	// secretRef names a Secret with the key AZURE_STORAGE_KEY or
-	// AZURE_STORAGE_SAS_TOKEN.
+	// secretRef names a Secret with the key AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN, or with a service
+	// principal's AZURE_TENANT_ID, AZURE_CLIENT_ID, and AZURE_CLIENT_SECRET or AZURE_CLIENT_CERTIFICATE.
 	// +optional
 	SecretRef *LocalReference `json:"secretRef,omitempty"`
 }

@@ -149,6 +149,27 @@ type GoldenVolume struct {
 	// node is the one that it is asked for, if any.
 	// +optional
 	Node string `json:"node,omitempty"`
+
+	// tolerations let its pods onto that node, as they let the pod for which it was begun.
+	// +optional
+	// +listType=atomic
+	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
+
+	// user is the one that writes it, if the spec chose one. It is read as that user after an edit too.
+	// +optional
+	User *int64 `json:"user,omitempty"`
+
+	// group is likewise.
+	// +optional
+	Group *int64 `json:"group,omitempty"`
+
+	// asOf says that it gets what the origin had at this time, or later.
+	// +optional
+	AsOf metav1.MicroTime `json:"asOf,omitzero"`
+
+	// demanded says that a claim has asked for a golden volume of its volume mode.
+	// +optional
+	Demanded bool `json:"demanded,omitempty"`
 }
 
 // Filling is a golden volume on its way.
@@ -159,9 +180,13 @@ type Filling struct {
 	// +optional
 	Message string `json:"message,omitempty"`
 
-	// failing says that something must be mended.
+	// failingSince is set while something must be mended.
 	// +optional
-	Failing bool `json:"failing,omitempty"`
+	FailingSince *metav1.Time `json:"failingSince,omitempty"`
+
+	// tries counts the golden volumes before it that could not start, in another class or at another size.
+	// +optional
+	Tries int32 `json:"tries,omitempty"`
 }
 
 // Revision is a golden volume that was filled whole, hooks included.
@@ -183,6 +208,10 @@ type Revision struct {
 	// provisioner is the CSI driver of its volume, if it has one.
 	// +optional
 	Provisioner string `json:"provisioner,omitempty"`
+
+	// fsType is the file system that its volume names, if any.
+	// +optional
+	FSType string `json:"fsType,omitempty"`
 
 	// fingerprint stands for what the volume holds. Copies are checked against it.
 	// +required

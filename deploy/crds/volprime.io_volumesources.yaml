@@ -503,8 +503,8 @@ spec:
                           x-kubernetes-list-type: atomic
                         secretRef:
                           description: |-
-                            secretRef names a Secret with the key AZURE_STORAGE_KEY or
-                            AZURE_STORAGE_SAS_TOKEN.
+                            secretRef names a Secret with the key AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN, or with a service
+                            principal's AZURE_TENANT_ID, AZURE_CLIENT_ID, and AZURE_CLIENT_SECRET or AZURE_CLIENT_CERTIFICATE.
                           properties:
                             name:
                               description: name is the object's name.
@@ -1861,6 +1861,11 @@ spec:
                 items:
                   description: Filling is a golden volume on its way.
                   properties:
+                    asOf:
+                      description: asOf says that it gets what the origin had at this
+                        time, or later.
+                      format: date-time
+                      type: string
                     capacity:
                       anyOf:
                       - type: integer
@@ -1876,9 +1881,18 @@ spec:
                       description: content is the hash of the parts of the spec that
                         decide the data.
                       type: string
-                    failing:
-                      description: failing says that something must be mended.
+                    demanded:
+                      description: demanded says that a claim has asked for a golden
+                        volume of its volume mode.
                       type: boolean
+                    failingSince:
+                      description: failingSince is set while something must be mended.
+                      format: date-time
+                      type: string
+                    group:
+                      description: group is likewise.
+                      format: int64
+                      type: integer
                     message:
                       description: message says how far it has come, or what it waits
                         for.
@@ -1888,6 +1902,58 @@ spec:
                       type: string
                     storageClassName:
                       type: string
+                    tolerations:
+                      description: tolerations let its pods onto that node, as they
+                        let the pod for which it was begun.
+                      items:
+                        description: |-
+                          The pod this Toleration is attached to tolerates any taint that matches
+                          the triple <key,value,effect> using the matching operator <operator>.
+                        properties:
+                          effect:
+                            description: |-
+                              Effect indicates the taint effect to match. Empty means match all taint effects.
+                              When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                            type: string
+                          key:
+                            description: |-
+                              Key is the taint key that the toleration applies to. Empty means match all taint keys.
+                              If the key is empty, operator must be Exists; this combination means to match all values and all keys.
+                            type: string
+                          operator:
+                            description: |-
+                              Operator represents a key's relationship to the value.
+                              Valid operators are Exists, Equal, Lt, and Gt. Defaults to Equal.
+                              Exists is equivalent to wildcard for value, so that a pod can
+                              tolerate all taints of a particular category.
+                              Lt and Gt perform numeric comparisons (requires feature gate TaintTolerationComparisonOperators).
+                            type: string
+                          tolerationSeconds:
+                            description: |-
+                              TolerationSeconds represents the period of time the toleration (which must be
+                              of effect NoExecute, otherwise this field is ignored) tolerates the taint. By default,
+                              it is not set, which means tolerate the taint forever (do not evict). Zero and
+                              negative values will be treated as 0 (evict immediately) by the system.
+                            format: int64
+                            type: integer
+                          value:
+                            description: |-
+                              Value is the taint value the toleration matches to.
+                              If the operator is Exists, the value should be empty, otherwise just a regular string.
+                            type: string
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    tries:
+                      description: tries counts the golden volumes before it that
+                        could not start, in another class or at another size.
+                      format: int32
+                      type: integer
+                    user:
+                      description: user is the one that writes it, if the spec chose
+                        one. It is read as that user after an edit too.
+                      format: int64
+                      type: integer
                     volumeMode:
                       description: PersistentVolumeMode describes how a volume is
                         intended to be consumed, either Block or Filesystem.
@@ -2028,6 +2094,11 @@ spec:
                   description: Revision is a golden volume that was filled whole,
                     hooks included.
                   properties:
+                    asOf:
+                      description: asOf says that it gets what the origin had at this
+                        time, or later.
+                      format: date-time
+                      type: string
                     bytes:
                       description: bytes is the data on a volume, unpacked and without
                         holes.
@@ -2063,6 +2134,10 @@ spec:
                       description: current marks the latest for its volume mode, which
                         claims get unless the spec has changed since.
                       type: boolean
+                    demanded:
+                      description: demanded says that a claim has asked for a golden
+                        volume of its volume mode.
+                      type: boolean
                     diskBytes:
                       description: diskBytes is the length of the disk, if the source
                         is one.
@@ -2079,6 +2154,14 @@ spec:
                       description: fingerprint stands for what the volume holds. Copies
                         are checked against it.
                       type: string
+                    fsType:
+                      description: fsType is the file system that its volume names,
+                        if any.
+                      type: string
+                    group:
+                      description: group is likewise.
+                      format: int64
+                      type: integer
                     node:
                       description: node is the one that it is asked for, if any.
                       type: string
@@ -2121,10 +2204,57 @@ spec:
                         the file system's overhead included.
                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       x-kubernetes-int-or-string: true
+                    tolerations:
+                      description: tolerations let its pods onto that node, as they
+                        let the pod for which it was begun.
+                      items:
+                        description: |-
+                          The pod this Toleration is attached to tolerates any taint that matches
+                          the triple <key,value,effect> using the matching operator <operator>.
+                        properties:
+                          effect:
+                            description: |-
+                              Effect indicates the taint effect to match. Empty means match all taint effects.
+                              When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                            type: string
+                          key:
+                            description: |-
+                              Key is the taint key that the toleration applies to. Empty means match all taint keys.
+                              If the key is empty, operator must be Exists; this combination means to match all values and all keys.
+                            type: string
+                          operator:
+                            description: |-
+                              Operator represents a key's relationship to the value.
+                              Valid operators are Exists, Equal, Lt, and Gt. Defaults to Equal.
+                              Exists is equivalent to wildcard for value, so that a pod can
+                              tolerate all taints of a particular category.
+                              Lt and Gt perform numeric comparisons (requires feature gate TaintTolerationComparisonOperators).
+                            type: string
+                          tolerationSeconds:
+                            description: |-
+                              TolerationSeconds represents the period of time the toleration (which must be
+                              of effect NoExecute, otherwise this field is ignored) tolerates the taint. By default,
+                              it is not set, which means tolerate the taint forever (do not evict). Zero and
+                              negative values will be treated as 0 (evict immediately) by the system.
+                            format: int64
+                            type: integer
+                          value:
+                            description: |-
+                              Value is the taint value the toleration matches to.
+                              If the operator is Exists, the value should be empty, otherwise just a regular string.
+                            type: string
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
                     useTime:
                       description: useTime is about when a claim last asked for it.
                       format: date-time
                       type: string
+                    user:
+                      description: user is the one that writes it, if the spec chose
+                        one. It is read as that user after an edit too.
+                      format: int64
+                      type: integer
                     volumeMode:
                       description: PersistentVolumeMode describes how a volume is
                         intended to be consumed, either Block or Filesystem.

@@ -9,15 +9,31 @@ import (
 
 // ForClass raises a suggestion to the smallest volume that the class can format. class may be nil.
 func ForClass(suggested int64, class *storagev1.StorageClass) int64 {
-	if class == nil {
-		return suggested
-	}
-	for key, value := range class.Parameters {
-		if (key == "csi.storage.k8s.io/fstype" || strings.EqualFold(key, "fstype")) && strings.EqualFold(value, "xfs") {
-			return max(suggested, xfsFloor)
-		}
+	if fileSystem(class) == "xfs" {
+		return max(suggested, xfsFloor)
 	}
 	return suggested
+}
+
+// Least returns a size below which no volume of a class holds so many bytes of files. Where the class
+// names ext4 or XFS, that counts the smallest journal that they have, and their other tables.
+func Least(bytes int64, class *storagev1.StorageClass) int64 {
+	if named := fileSystem(class); named != "ext4" && named != "xfs" {
+		return bytes
+	}
+	return Sum(bytes, min(bytes/16, 4*mib)+bytes/256)
+}
+
+func fileSystem(class *storagev1.StorageClass) string {
+	if class == nil {
+		return ""
+	}
+	for key, value := range class.Parameters {
+		if key == "csi.storage.k8s.io/fstype" || strings.EqualFold(key, "fstype") {
+			return strings.ToLower(value)
+		}
+	}
+	return ""
 }
 
 // Quantity rounds bytes up to a size that people would write.

@@ -1,6 +1,7 @@
 package drivers
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -103,3 +104,6 @@ func ReadOnlyFromBirth(provisioner string) bool {
 func SameDriver(provisioner, csiDriver string) bool {
 	return provisioner == csiDriver || strings.HasPrefix(provisioner, "kubernetes.io/") && lookup(provisioner) != nil && lookup(provisioner) == lookup(csiDriver)
 }
+
+// SameFileSystem compares the fsType of two volumes of one driver. Drivers that format take none for ext4.
+func SameFileSystem(a, b string) bool { return strings.EqualFold(cmp.Or(a, "ext4"), cmp.Or(b, "ext4")) }

@@ -63,7 +63,7 @@ func (p *pass) act(ctx context.Context, action lifecycle.Action) error {
 		p.copies.release(p.task.key)
 		p.copies.takeWithin(p.task.key, action.Group, action.Limit, false)
 	case lifecycle.ReadInput:
-		input, err := p.readInput(request, action.At.Name)
+		input, err := ReadInput(request, p.world.Client.CoreV1(), p.task.key.Namespace, action.At.Name)
 		if err != nil {
 			return err
 		}

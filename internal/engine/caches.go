@@ -95,7 +95,7 @@ func (e *Engine) indexClaim(claim *corev1.PersistentVolumeClaim) []claimIndex {
 		index = append(index, claimIndex{population: key})
 	}
 	if e.config.NamesEntry(claim) {
-		index = append(index, claimIndex{source: types.NamespacedName{Name: claim.Spec.DataSourceRef.Name}}, claimIndex{tenant: claim.Namespace})
+		index = append(index, claimIndex{source: types.NamespacedName{Name: claim.Spec.DataSourceRef.Name}}, claimIndex{tenant: e.userClaim(claim).Namespace})
 	} else if e.config.Names(claim) {
 		index = append(index, claimIndex{source: types.NamespacedName{Namespace: lifecycle.SourceNamespace(claim), Name: claim.Spec.DataSourceRef.Name}})
 	}

@@ -35,7 +35,19 @@ func (p *pass) entryOf(claim *corev1.PersistentVolumeClaim) (*lifecycle.Source, 
 }
 
 func trimNamespace(namespace *corev1.Namespace) *corev1.Namespace {
-	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace.Name, UID: namespace.UID, ResourceVersion: namespace.ResourceVersion, Labels: namespace.Labels}}
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+		Name: namespace.Name, UID: namespace.UID, ResourceVersion: namespace.ResourceVersion, Labels: namespace.Labels, DeletionTimestamp: namespace.DeletionTimestamp,
+	}}
+}
+
+// tenantLeaves reports a claim of the catalog namespace that stands in for one whose namespace is being deleted.
+func (e *Engine) tenantLeaves(claim *corev1.PersistentVolumeClaim) bool {
+	if claim == nil || claim.DeletionTimestamp == nil || e.userClaim(claim).Namespace == claim.Namespace {
+		return false
+	}
+	e.awaitNamespaces()
+	namespace := e.namespaces.Get("", e.userClaim(claim).Namespace)
+	return namespace == nil || namespace.DeletionTimestamp != nil
 }
 
 func (e *Engine) namespaceChanged(_, after *corev1.Namespace) {

@@ -147,6 +147,7 @@ func (p *pass) observe() {
 		}
 	}
 	s.Call, s.Progress = task.latest()
+	s.TenantLeaves = p.tenantLeaves(s.Claim)
 	if task.terminating {
 		s.NamespacePhase = corev1.NamespaceTerminating
 	} else if p.namespaceChecked {

@@ -8,7 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/volprime/volprime/internal/engine/view"
@@ -71,18 +73,25 @@ func follow(spec, consumer *corev1.PodSpec) {
 
 // consumers returns the pods that wait for the claim, unless they can make no difference to where ours go.
 func (p *pass) consumers(ctx context.Context) []corev1.Pod {
-	claim := p.userClaim(p.snapshot.Claim)
 	if p.snapshot.Claim.Annotations[state.SelectedNode] == "" {
 		return nil
 	}
 	if node := p.Node(view.SelectedNode(&p.snapshot)); node != nil && len(node.Spec.Taints) == 0 {
 		return nil
 	}
-	pods, err := p.world.Client.CoreV1().Pods(claim.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=", ResourceVersion: "0"})
+	pods, err := Consumers(ctx, p.world.Client.CoreV1(), p.userClaim(p.snapshot.Claim))
 	if err != nil {
 		// If they were needed, the claim will say that the pod cannot be scheduled.
 		klog.FromContext(ctx).V(2).Info("Going on without the consumer's tolerations", "cause", err.Error())
-		return nil
 	}
-	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return lifecycle.VolumeFor(&pod, claim.Name) == nil })
+	return pods
+}
+
+// Consumers returns the pods that name a claim, and have no node yet.
+func Consumers(ctx context.Context, core typedcorev1.CoreV1Interface, claim types.NamespacedName) ([]corev1.Pod, error) {
+	pods, err := core.Pods(claim.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=", ResourceVersion: "0"})
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return lifecycle.VolumeFor(&pod, claim.Name) == nil }), nil
 }

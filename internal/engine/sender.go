@@ -7,15 +7,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/volprime/volprime/internal/lifecycle"
 	"github.com/volprime/volprime/internal/state"
 )
 
-// readInput reads a claim that an item copies, and the pods that use it.
-func (p *pass) readInput(ctx context.Context, name string) (lifecycle.Input, error) {
-	core, namespace := p.world.Client.CoreV1(), p.task.key.Namespace
+// ReadInput reads a claim that an item copies, and the pods that use it.
+func ReadInput(ctx context.Context, core typedcorev1.CoreV1Interface, namespace, name string) (lifecycle.Input, error) {
 	claim, err := core.PersistentVolumeClaims(namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return lifecycle.Input{}, nil
@@ -45,7 +45,7 @@ func (p *pass) senderPod(ctx context.Context, action lifecycle.CreateSender) (*c
 	// A golden volume is ReadWriteOnce, has the claim's volume mode, and has no users but senders.
 	input := lifecycle.Input{Claim: &corev1.PersistentVolumeClaim{Spec: corev1.PersistentVolumeClaimSpec{VolumeMode: p.snapshot.Claim.Spec.VolumeMode}}}
 	if action.Source.Copy == nil {
-		read, err := p.readInput(ctx, action.Sender.Claim)
+		read, err := ReadInput(ctx, p.world.Client.CoreV1(), p.task.key.Namespace, action.Sender.Claim)
 		if err != nil {
 			return nil, err
 		} else if read.Claim != nil {
@@ -61,20 +61,29 @@ func (p *pass) senderPod(ctx context.Context, action lifecycle.CreateSender) (*c
 	pod.Annotations[prefix.CopyKey()] = action.Worker.Annotations[prefix.CopyKey()]
 	pod.Labels[prefix.Reads()] = state.Hash(action.Sender.Claim)
 	pod.Spec.TerminationGracePeriodSeconds = ptr.To[int64](1)
-	tolerateAs(&pod.Spec, input.Users)
-	if modes := input.Claim.Spec.AccessModes; slices.Contains(modes, corev1.ReadWriteMany) || slices.Contains(modes, corev1.ReadOnlyMany) {
-		return pod, nil
-	}
-	// The scheduler does not know that the volume is attached to one node at a time.
-	if node := input.Node(); node != "" {
-		nodeAffinity(&pod.Spec).RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-			MatchFields: []corev1.NodeSelectorRequirement{{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node}}},
-		}}}
-		pod.Spec.NodeSelector = nil
+	if PlaceWithUsers(&pod.Spec, input) {
 		return pod, nil
 	}
 	pod.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
 		TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{prefix.Reads(): pod.Labels[prefix.Reads()]}},
 	}}}}
 	return pod, nil
+}
+
+// PlaceWithUsers puts a pod where it can mount a claim that others may be using. It
+// returns false for a claim that is attached to one node at a time, and to none now.
+func PlaceWithUsers(spec *corev1.PodSpec, input lifecycle.Input) bool {
+	tolerateAs(spec, input.Users)
+	if modes := input.Claim.Spec.AccessModes; slices.Contains(modes, corev1.ReadWriteMany) || slices.Contains(modes, corev1.ReadOnlyMany) {
+		return true
+	}
+	// The scheduler does not know that the volume is attached to one node at a time.
+	node := input.Node()
+	if node != "" {
+		nodeAffinity(spec).RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+			MatchFields: []corev1.NodeSelectorRequirement{{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node}}},
+		}}}
+		spec.NodeSelector = nil
+	}
+	return node != ""
 }

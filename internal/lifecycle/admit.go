@@ -29,8 +29,8 @@ func admit(p population) outcome {
 	if p.own().Prime() != nil {
 		return p.pass()
 	}
-	// Of the waits for a source and for a consumer, the first does not end by itself.
-	return p.run(awaitBackoff, awaitClass, awaitSource, awaitConsumer, awaitMigration, awaitFreeName,
+	// The waits that do not end by themselves are told before that for a consumer.
+	return p.run(awaitBackoff, awaitClass, awaitSource, awaitKnownSize, awaitConsumer, awaitMigration, awaitFreeName,
 		awaitStage, awaitGolden, awaitInputs, awaitSlot, awaitBinder)
 }
 

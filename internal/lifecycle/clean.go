@@ -179,7 +179,7 @@ func (s *Snapshot) blocker(object metav1.Object) (blocker string, overdueAt time
 		}
 	case *corev1.PersistentVolumeClaim:
 		if s.isInner(object) && slices.Contains(object.Finalizers, s.Prefix.Finalizer()) {
-			if status := s.innerStatus(object); status.Reason == state.CleanupBlocked {
+			if status := s.innerStatus(object); slices.Contains([]state.Reason{state.CleanupBlocked, state.HookFailed, state.RunningHook}, status.Reason) {
 				blocker = status.Message
 			}
 		} else if overdueAt = deleted.Add(s.Crowd.Stretch(overdueAfter)); !s.Now.Before(overdueAt) {

@@ -27,7 +27,7 @@ func conclude(snapshot *Snapshot, out outcome) Decision {
 
 	decision := Decision{
 		Memory: p.memory, Actions: out.actions, Again: out.kind == again, Status: out.status, Until: p.wake,
-		KeepSlot: out.slot == slotKept || out.slot == slotIfWorking && p.working(), Done: out.kind == done,
+		KeepSlot: !p.uploads() && (out.slot == slotKept || out.slot == slotIfWorking && p.working()), Done: out.kind == done,
 	}
 	if p.home != notOurs {
 		decision.Memory.State = p.stateOrNil()

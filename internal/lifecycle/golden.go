@@ -32,6 +32,8 @@ const (
 	failingWait = 30 * time.Second
 	// retiredAttempts is how often a copy may fail while it keeps a golden volume from being evicted.
 	retiredAttempts = 3
+	// retiredWait is how long one that cannot start may do so.
+	retiredWait = 2 * time.Minute
 	// maxWhy bounds the reason for which a way was given up.
 	maxWhy = 300
 )
@@ -63,10 +65,7 @@ func awaitGolden(p population) outcome {
 	case asked != "":
 		return p.waitQuietly(announce.Briefly, p.revisionNotFound(asked))
 	case !cache.On:
-		return awaitSize(p.Source.Size)(p)
-	}
-	if out := awaitSize(p.Source.Size)(p); out.kind != passed {
-		return out
+		return p.pass()
 	}
 	// The state is how the source's controller learns that a golden volume is needed.
 	p = p.begun()
@@ -89,23 +88,36 @@ func (p population) revisionNotFound(asked string) announce.Status {
 		p.Prefix.Revision(), asked, p.Source.Kind, p.Source.Name, has)
 }
 
-// awaitSize passes unless the claim is known to be too small.
-func awaitSize(size Size) step {
-	return func(p population) outcome {
-		request := p.Claim.Spec.Resources.Requests.Storage()
-		if request.CmpInt64(size.Least) >= 0 {
-			return p.pass()
-		}
-		advice := capacity.Advice(capacity.ForClass(max(size.Suggested, size.Least), p.PrimeClass()), false)
-		return p.wait(announce.Statusf(state.ClaimTooSmall, "the claim is too small: it requests %s, and %s %s holds %s; %s",
-			request.String(), p.Source.Kind, p.Source.Name, state.Size(size.Least), advice))
+// awaitKnownSize passes unless the claim is known to be too small for the source's current data.
+func awaitKnownSize(p population) outcome {
+	if p.annotation(p.Prefix.Revision()) != "" {
+		return p.pass()
 	}
+	return p.awaitSize(p.Source.Size)
+}
+
+func (p population) awaitSize(size Size) outcome {
+	request, least := p.Claim.Spec.Resources.Requests.Storage(), size.Least
+	if !IsBlock(p.Claim) {
+		least = capacity.Least(least, p.PrimeClass())
+	}
+	// What a golden volume holds fits its size, also where a file system compresses or a class enforces none.
+	if request.CmpInt64(least) >= 0 || size.Held > 0 && request.CmpInt64(size.Held) >= 0 {
+		return p.pass()
+	}
+	advice := capacity.Advice(capacity.ForClass(max(size.Suggested, least), p.PrimeClass()), false)
+	if size.Held == 0 {
+		advice += ". If the data has shrunk since it was measured, inspect the source again"
+	}
+	p.state.AwaitsCache = false
+	return p.wait(announce.Statusf(state.ClaimTooSmall, "the claim is too small: it requests %s, and %s %s holds %s; %s",
+		request.String(), p.Source.Kind, p.Source.Name, state.Size(size.Least), advice))
 }
 
 // chooseWay records the first way that may work, and passes once PVC' can be made by it.
 func (p population) chooseWay(golden *Golden) outcome {
 	p.state.AwaitsCache, p.state.Work.Copy = false, nil
-	if out := awaitSize(golden.Size)(p); out.kind != passed {
+	if out := p.awaitSize(golden.Size); out.kind != passed {
 		return out
 	}
 	ways, err := drivers.Ways(p.ClaimClass(), p.PrimeClass())
@@ -204,11 +216,25 @@ func checkGolden(p population) outcome {
 		return p.restarted().replaceVolume("golden volume " + work.Copy.Golden + " is gone")
 	case work.Copy != nil && p.Source.Golden.Retired && work.Attempt == nil && p.state.Failures >= retiredAttempts:
 		return p.restarted().replaceVolume("golden volume " + work.Copy.Golden + " is retired, and copying it keeps failing")
+	case work.Copy != nil && p.Source.Golden.Retired && !p.madeByDriver() && !slices.ContainsFunc(p.own().Senders(), started):
+		return awaitRetiredCopy(p)
 	case work.Copy == nil && work.Content == "" && p.Source.Cache.On:
 		return p.replaceVolume("the source has a cache")
 	default:
 		return p.pass()
 	}
+}
+
+// awaitRetiredCopy passes until a copy that has not started has held up the removal of its golden volume for too long.
+func awaitRetiredCopy(p population) outcome {
+	since := p.own().Prime().CreationTimestamp.Time
+	if p.state.RetryAt.After(since) {
+		since = p.state.RetryAt
+	}
+	if due := since.Add(p.Crowd.Stretch(retiredWait)); p.Now.Before(due) {
+		return p.wakeAt(due).pass()
+	}
+	return p.restarted().replaceVolume("golden volume " + p.state.Work.Copy.Golden + " is retired, and its copy has not started")
 }
 
 // awaitDriver passes unless a clone or a restore has been refused, or has had its time.

@@ -5,9 +5,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/volprime/volprime/cleanup"
 	"github.com/volprime/volprime/internal/lifecycle/announce"
@@ -43,6 +45,13 @@ func TestChoosingAGoldenVolume(t *testing.T) {
 		"it is larger":          {given: func(g *given) { g.cache().Capacity = resource.MustParse("1Pi") }, want: recorded, check: chooses(state.ByCopy)},
 		"it has another driver": {given: func(g *given) { g.cache().Driver = "csi.example.com" }, want: recorded, check: chooses(state.ByCopy)},
 		"it holds too much":     {given: func(g *given) { g.cache().Size = Size{Least: 1 << 50} }, want: "wait ClaimTooSmall", says: "make it again"},
+		"the file system needs the rest": {given: func(g *given) {
+			g.class.Parameters, g.Source.Size = map[string]string{"fsType": "ext4"}, Size{Least: g.Claim.Spec.Resources.Requests.Storage().Value() - 1<<10}
+			g.cache().Current = false
+		}, want: "wait ClaimTooSmall", says: "inspect the source again"},
+		"that is told before a consumer comes": {given: func(g *given) {
+			g.class.VolumeBindingMode, g.Source.Size = ptr.To(storagev1.VolumeBindingWaitForFirstConsumer), Size{Least: 1 << 50}
+		}, want: "wait ClaimTooSmall"},
 		"an older one is asked for": {given: func(g *given) {
 			g.cache().Current = false
 			metav1.SetMetaDataAnnotation(&g.Claim.ObjectMeta, prefix.Revision(), "spec,one")
@@ -71,8 +80,22 @@ func TestWaitingForAClone(t *testing.T) {
 		"it is refused":             {given: warned("rpc error: code = Unimplemented", 0), want: givesWay},
 		"it fails, for now":         {given: warned("code = Internal", 10*time.Second), want: "wait ProvisioningFailed"},
 		"it keeps failing":          {given: warned("code = Internal", 30*time.Second), want: givesWay},
-		"its call is still running": {given: warned("code = DeadlineExceeded", time.Minute), want: "wait ProvisioningFailed"},
+		"its call is still running": {given: warned("code = DeadlineExceeded", time.Minute), want: "wait ProvisioningFailed", check: keepsSlot(true)},
 		"its golden volume is gone": {given: func(g *given) { g.Source.Cache.Goldens = nil }, want: givesWay, says: "golden volume golden is gone"},
+	})
+}
+
+func TestACopyThatCannotStartLetsItsGoldenVolumeGo(t *testing.T) {
+	aged := func(age time.Duration) func(*given) {
+		return func(g *given) { g.prime.CreationTimestamp = metav1.NewTime(now.Add(-age)) }
+	}
+	table(t, func(g *given) {
+		begun(g)
+		g.cache().Retired = true
+		g.state.Work.Copy = &state.Copy{Golden: "golden", UID: "golden-uid", Way: state.ByCopy}
+	}, map[string]row{
+		"it has time":   {given: aged(time.Minute), want: "wait Provisioning"},
+		"it has had it": {given: aged(retiredWait), want: "wait ReplacingVolume, +discard"},
 	})
 }
 

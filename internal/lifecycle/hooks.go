@@ -158,7 +158,7 @@ func (p population) hooksAt(event state.HookEvent) []cleanup.Hook {
 		if aborting {
 			next.Skip = p.whySkipped(hook)
 		}
-		if aborting && p.NamespacePhase == corev1.NamespaceTerminating {
+		if aborting && (p.NamespacePhase == corev1.NamespaceTerminating || p.TenantLeaves) {
 			next.FailurePolicy = cleanup.Ignore // A failure has nothing left to hold on to.
 		}
 		hooks = append(hooks, next)

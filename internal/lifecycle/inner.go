@@ -87,8 +87,10 @@ func checkEntry(p population) outcome {
 	if p.Method != ByCatalog || prime == nil || p.Source != nil {
 		return p.pass()
 	}
-	filled := prime.Spec.VolumeName != "" || StateOf(p.Prefix, prime).Work.Filled != nil
-	if reason == state.SourceNotPermitted || reason == state.SourceNotFound && !filled {
+	// A volume that lacks only its handovers is given to the claim, as for any source that is deleted.
+	inner := StateOf(p.Prefix, prime).Work
+	whole := prime.Spec.VolumeName != "" || inner.Filled != nil && !hasHooksAt(inner.Hooks, state.PostPopulate)
+	if reason == state.SourceNotPermitted || reason == state.SourceNotFound && (!whole || gate(state.PreBind)(p).kind != passed) {
 		return p.replaceVolume(p.SourceProblem.Message)
 	}
 	return p.pass()

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/volprime/volprime/internal/drivers"
 	"github.com/volprime/volprime/internal/lifecycle/announce"
 	"github.com/volprime/volprime/internal/lifecycle/owned"
 	"github.com/volprime/volprime/internal/state"
@@ -48,7 +49,12 @@ func awaitProvisioner(p population) outcome {
 		}
 	}
 	if warning := p.Warnings[prime.UID]; warning != "" {
-		return p.waitQuietly(announce.Briefly, announce.Statusf(state.ProvisioningFailed, "temporary claim %s has no volume yet: %s", prime.Name, warning))
+		out := p.waitQuietly(announce.Briefly, announce.Statusf(state.ProvisioningFailed, "temporary claim %s has no volume yet: %s", prime.Name, warning))
+		if p.madeByDriver() {
+			// A slow clone is told as a failure, and still counts against its golden volume's limit.
+			return out.using(slotKept)
+		}
+		return out
 	}
 	// A provisioner that is not there must not keep other claims waiting. The fill asks for a slot again.
 	yieldAt, slot := prime.CreationTimestamp.Add(yieldAfter), slotKept
@@ -110,6 +116,9 @@ func (p population) misfit(volume *corev1.PersistentVolume) string {
 		return "another VolumeAttributesClass"
 	case p.primeDataSource() != nil && p.Method != ByCatalog && volume.Spec.CSI == nil:
 		return "no CSI driver, and so nothing of the claim's data source"
+	case p.madeByDriver() && !IsBlock(p.Claim) && p.Source != nil && p.Source.Golden != nil && !drivers.SameFileSystem(volume.Spec.CSI.FSType, p.Source.Golden.FSType):
+		// No provisioner compares the classes, and such a volume would not mount.
+		return "another fsType than the golden volume's"
 	default:
 		return ""
 	}

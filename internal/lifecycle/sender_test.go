@@ -41,4 +41,20 @@ func TestAnUploadHoldsNoSlot(t *testing.T) {
 	table(t, func(g *given) { planned(g); g.Source.Upload, g.Slot = true, SlotDenied }, map[string]row{
 		"its worker starts beyond the limit": {want: "create pods", says: "kubectl volprime upload"},
 	})
+	table(t, func(g *given) { working(g); g.Source.Upload = true }, map[string]row{
+		"one that a restart gave it is let go": {want: "wait WaitingForUpload", check: keepsSlot(false)},
+	})
+}
+
+func TestAnUploadKeepsItsVolumeWhenItsWorkerVanishes(t *testing.T) {
+	table(t, func(g *given) {
+		working(g)
+		g.gone(g.own().PodKey(g.worker.Name))
+		g.worker, g.Source.Upload = nil, true
+	}, map[string]row{
+		"the worker is given time to stop": {want: "wait Retrying", says: "write no more"},
+		"then another follows it": {given: func(g *given) {
+			g.state.Work.Attempt, g.state.Work.WorkerMayRun, g.state.RetryAt = nil, true, now.Add(-strayWait)
+		}, want: "create pods"},
+	})
 }

@@ -53,6 +53,8 @@ type Snapshot struct {
 	Live map[cleanup.Key]bool
 	// NamespacePhase is empty until a request of this pass has told it.
 	NamespacePhase corev1.NamespacePhase
+	// TenantLeaves says that the claim stands in for a tenant's, whose namespace is being deleted.
+	TenantLeaves bool
 
 	// Method is how this claim's volume gets its data.
 	Method Method

@@ -72,6 +72,8 @@ type HookJob struct {
 type Size struct {
 	// Least is certainly needed, and Suggested is enough.
 	Least, Suggested int64
+	// Held is the size of a golden volume that holds it.
+	Held int64
 }
 
 // Cache is a source's golden volumes, as far as they have the claim's volume mode.
@@ -90,10 +92,10 @@ type Golden struct {
 	Revision string
 	// Current is the one that claims get. A Retired one serves only copies that have begun.
 	Current, Retired bool
-	// Driver is the CSI driver of its volume, if it has one.
-	Driver   string
-	Capacity resource.Quantity
-	Size     Size
+	// Driver is the CSI driver of its volume, if it has one, and FSType what the volume names.
+	Driver, FSType string
+	Capacity       resource.Quantity
+	Size           Size
 	// Fingerprint stands for what it holds.
 	Fingerprint string
 	// RestoreSize is set once its snapshot is ready, and SnapshotFailure if there will be none.
@@ -122,7 +124,7 @@ func (s *Snapshot) ownSource() *Source {
 	}
 	switch recorded := StateOf(s.Prefix, s.Claim).Work; {
 	case s.Method == ByCatalog:
-		own.Content, own.Cache = "catalog", nil
+		own.Content, own.Cache, own.Size = "catalog", nil, s.Source.Size
 		own.DataSource = &corev1.TypedObjectReference{APIGroup: s.Claim.Spec.DataSourceRef.APIGroup, Kind: own.Kind, Name: own.Name}
 	case recorded.Staged || recorded.Content == "" && s.needsStage():
 		own.Content, own.Cache, own.staged = "stage", nil, true

@@ -18,6 +18,8 @@ const (
 	launchGrace = 10 * time.Second
 	// yieldAfter is how long a worker that cannot start, or a PVC' that gets no volume, keeps its slot from other claims.
 	yieldAfter = 30 * time.Second
+	// strayWait is how long the worker of an upload may outlive its pod. Nothing reaches it once that is gone.
+	strayWait = 35 * time.Second
 )
 
 // EventWorkerWarning is the reason of the Event for each warning of a worker that succeeded.
@@ -112,6 +114,8 @@ func missingWorker(p population) outcome {
 		return p.wakeAt(due).wait(p.filling("")).using(slotKept)
 	case uncreated != nil:
 		return p.undoAttempt(uncreated.Result)
+	case p.uploads():
+		return p.fail("pod "+key.Name+" was deleted before its result was known", disruption)
 	default:
 		// It may never have been created, so this is not held against the retry limit.
 		return p.loseVolume("pod " + key.Name + " is missing: it was deleted or garbage-collected before its result was known, or never created")
@@ -145,11 +149,16 @@ func awaitWorkerStopped(p population) outcome {
 		return p.read(key)
 	case departed && stopped(last) && own.Lookup(key).Presence == cleanup.Gone:
 		worker = last
+	case p.uploads():
+		// What was sent cannot be fetched again.
+		if due := p.state.RetryAt.Add(strayWait); p.Now.Before(due) {
+			return p.wakeAt(due).wait(announce.Statusf(state.Retrying, "%s; waiting until it can write no more", p.state.Cause))
+		}
 	default:
 		return p.replaceVolume(fmt.Sprintf("pod %s was not seen to stop, and may still be writing (%s)", key.Name, p.state.Cause))
 	}
 	p.state.Work.WorkerMayRun = false
-	if started(worker) {
+	if worker == nil || started(worker) {
 		p.state.Work.Blank, p.state.Work.Written = false, true
 	}
 	return p.pass()

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -112,7 +113,7 @@ func (c *Controller) noteWritten(ctx context.Context, key types.NamespacedName, 
 				delete(m.demanded, name)
 			}
 		}
-		for _, name := range decided.demanded {
+		for _, name := range decided.missed {
 			m.demanded[name] = true
 		}
 	})
@@ -140,6 +141,14 @@ func (c *Controller) create(ctx context.Context, seen *observed, wish creation) 
 	source, core := seen.source, c.client.CoreV1()
 	own := func(meta *metav1.ObjectMeta) {
 		meta.Namespace, meta.Name = seen.namespace, wish.name
+		// A policy may demand these of every object. A golden claim has those of the claim that it was begun for.
+		labels := map[string]string{}
+		maps.Copy(labels, seen.copiedLabels(source))
+		for _, name := range slices.Sorted(maps.Keys(seen.goldens)) {
+			maps.Copy(labels, seen.copiedLabels(seen.goldens[name]))
+		}
+		maps.Copy(labels, meta.Labels)
+		meta.Labels = labels
 		metav1.SetMetaDataLabel(meta, volumesource.SourceLabel, string(source.UID))
 		metav1.SetMetaDataLabel(meta, "velero.io/exclude-from-backup", "true")
 		metav1.SetMetaDataAnnotation(meta, volumesource.Prefix+"/source", source.Name)
@@ -174,20 +183,29 @@ func (c *Controller) pod(ctx context.Context, seen *observed, wish creation) (*c
 	}
 	look := *wish.look
 	look.BlockClaims = map[string]bool{}
+	var inputs []lifecycle.Input
 	for _, item := range seen.source.Spec.Items {
 		if from := item.PersistentVolumeClaim; from != nil && look.Measure {
-			claim, err := c.client.CoreV1().PersistentVolumeClaims(seen.namespace).Get(ctx, from.Name, metav1.GetOptions{})
+			input, err := engine.ReadInput(ctx, c.client.CoreV1(), seen.namespace, from.Name)
 			if err != nil {
 				return nil, err
+			} else if input.Claim == nil {
+				return nil, apierrors.NewNotFound(corev1.Resource("persistentvolumeclaims"), from.Name)
 			}
-			look.BlockClaims[from.Name] = lifecycle.IsBlock(claim)
+			look.BlockClaims[from.Name], inputs = lifecycle.IsBlock(input.Claim), append(inputs, input)
 		}
 	}
 	pod, err := c.worker.ResolvePod(seen.source, look)
-	if err == nil && !look.Measure {
+	if err != nil {
+		return nil, err
+	}
+	if !look.Measure {
 		pod.Spec.ActiveDeadlineSeconds = ptr.To(int64(resolveTimeout.Seconds()))
 	}
-	return pod, err
+	for _, input := range inputs {
+		engine.PlaceWithUsers(&pod.Spec, input)
+	}
+	return pod, nil
 }
 
 // noteCreation remembers a refusal, so that the status says it. Any other error is returned, and the creation tried again.

@@ -32,6 +32,8 @@ type Controller struct {
 	client  kubernetes.Interface
 	dynamic dynamic.Interface
 	worker  volumesource.Worker
+	// copyLabels are the keys of the labels that temporaries get.
+	copyLabels []string
 
 	watches
 	queue   workqueue.TypedRateLimitingInterface[types.NamespacedName]
@@ -58,11 +60,11 @@ type refusal struct {
 }
 
 // New returns a controller, and makes no request.
-func New(config *rest.Config, worker volumesource.Worker) (*Controller, error) {
+func New(config *rest.Config, worker volumesource.Worker, copyLabels []string) (*Controller, error) {
 	config = rest.CopyConfig(config)
 	// A client-wide timeout would cut every watch.
 	config.Timeout = 0
-	c := &Controller{worker: worker, memories: map[types.NamespacedName]*memory{}}
+	c := &Controller{worker: worker, copyLabels: copyLabels, memories: map[types.NamespacedName]*memory{}}
 	var err error
 	if c.dynamic, err = dynamic.NewForConfig(config); err == nil {
 		config.ContentType = runtime.ContentTypeProtobuf

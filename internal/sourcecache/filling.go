@@ -2,142 +2,44 @@ package sourcecache
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/volprime/volprime/api/v1alpha1"
-	"github.com/volprime/volprime/internal/capacity"
-	"github.com/volprime/volprime/internal/drivers"
 	"github.com/volprime/volprime/internal/lifecycle"
 	"github.com/volprime/volprime/internal/lifecycle/announce"
-	"github.com/volprime/volprime/internal/lifecycle/owned"
 	"github.com/volprime/volprime/internal/state"
 	"github.com/volprime/volprime/internal/volumesource"
 )
 
+// This file follows a golden volume until it is a revision, or is given up.
+
 const (
-	// refreshAttempts is how often the fill of a refresh may fail before the refresh has.
+	// refreshAttempts is how often the fill of a refresh may fail before the refresh has, and refreshWait how long it may be held up.
 	refreshAttempts = 5
-	// provisionWait is how long a golden volume may go unprovisioned before the size of a larger claim is tried.
-	provisionWait = time.Minute
-	// unknownSize is that of a golden volume for whose data nothing tells a size.
-	unknownSize = 1 << 30
-	// hookRoom is added, with the data's size once more, where hooks write to a golden volume that no claim has sized.
-	hookRoom = 256 << 20
+	refreshWait     = 10 * time.Minute
+	// quotaWait is that time if its temporary claim is refused, as the golden claim then holds room that copies may need.
+	quotaWait = 15 * time.Second
+	// provisionWait is how long a provisioner may say nothing before that is told as a failure.
+	provisionWait = 5 * time.Minute
+
+	provisioning = "being provisioned"
+	unreadable   = "it is filled, but cannot be read: "
 )
 
-// waiting returns the claims that need a golden volume of a volume mode.
-func (p *plan) waiting(mode corev1.PersistentVolumeMode) []user {
-	return slices.DeleteFunc(slices.Clone(p.users), func(u user) bool {
-		return !u.state.AwaitsCache || volumesource.ModeOf(u.PersistentVolumeClaim) != mode
-	})
-}
-
-func (u user) class() string           { return ptr.Deref(lifecycle.ClassName(u.PersistentVolumeClaim), "") }
-func (u user) size() resource.Quantity { return *u.Spec.Resources.Requests.Storage() }
-
-// fixedClass returns cache.storageClassName.
-func (p *plan) fixedClass() string {
-	if !p.source.Cached() {
-		return ""
-	}
-	return p.source.Spec.Cache.StorageClassName
-}
-
-func (p *plan) fills(mode corev1.PersistentVolumeMode) bool {
-	return slices.ContainsFunc(p.status.Filling, func(filling v1alpha1.Filling) bool { return filling.VolumeMode == mode })
-}
-
-// beginFilling begins a golden volume for each volume mode that needs one and has none.
-func (p *plan) beginFilling() {
-	for _, mode := range modes {
-		waiting := p.waiting(mode)
-		if !p.source.Cached() || p.serving(mode) != nil || p.fills(mode) || len(waiting) == 0 {
-			continue
-		}
-		i := slices.IndexFunc(waiting, func(u user) bool { return p.canHold(cmp.Or(p.fixedClass(), u.class())) })
-		if i < 0 {
-			continue
-		}
-		// A clone cannot be smaller than its original.
-		smallest := slices.MinFunc(waiting, bySize)
-		p.trouble = ""
-		p.begin(v1alpha1.GoldenVolume{
-			VolumeMode: mode, StorageClassName: cmp.Or(p.fixedClass(), waiting[i].class()), Capacity: smallest.size(), Node: waiting[i].Annotations[state.SelectedNode],
-		})
-		p.demanded = append(p.demanded, p.status.Filling[len(p.status.Filling)-1].ClaimName)
-	}
-	if !p.fillsUnasked() || !p.canHold(p.fixedClass()) {
-		return
-	}
-	size := int64(unknownSize)
-	switch measured := p.measured(); {
-	case measured != nil:
-		size = measured.SuggestedSize.Value()
-	case !p.lookedInVain():
-		return
-	}
-	if p.source.HooksWrite() {
-		size = 2*size + hookRoom
-	}
-	p.begin(v1alpha1.GoldenVolume{VolumeMode: corev1.PersistentVolumeFilesystem, StorageClassName: p.fixedClass(), Capacity: p.sizeIn(p.fixedClass(), size)})
-}
-
-func bySize(a, b user) int { return a.Spec.Resources.Requests.Storage().Cmp(b.size()) }
-
-// fillsUnasked reports a source that is to get a golden volume although no claim waits, and has none.
-func (p *plan) fillsUnasked() bool {
-	return p.fixedClass() != "" && p.latest() == nil && len(p.status.Filling) == 0
-}
-
-// provisioning returns the class in which the volumes of a class are made, or "".
-func (p *plan) provisioning(class string) string {
-	if named := p.classes[class]; named != nil && named.Provisioner == prefix.Delegate() {
-		return named.Parameters[state.DelegateParameter]
-	}
-	return class
-}
-
-func (p *plan) sizeIn(class string, bytes int64) resource.Quantity {
-	return capacity.Quantity(capacity.ForClass(bytes, p.classes[p.provisioning(class)]))
-}
-
-// canHold reports a class in which a golden volume would have its storage to itself, as far as is known. If not, it notes why.
-func (p *plan) canHold(class string) bool {
-	verdict := drivers.Judge(p.classes[p.provisioning(class)])
-	if verdict.Storage == drivers.Shared {
-		p.trouble = fmt.Sprintf("parameter %s of StorageClass %s puts its volumes in the same storage, where a golden volume would be written to; "+
-			"set cache.storageClassName to another class", verdict.Parameter, p.provisioning(class))
-	}
-	return verdict.Storage != drivers.Shared
-}
-
-// begin lists a new golden volume. No name is used twice, so that none can be mistaken for an earlier one.
-func (p *plan) begin(golden v1alpha1.GoldenVolume) {
-	p.status.GoldenVolumes++
-	golden.ClaimName = fmt.Sprintf("%s%s-%d", state.GoldenPrefix, state.Hash(string(p.source.UID))[:10], p.status.GoldenVolumes)
-	golden.Content = p.source.Content()
-	p.status.Filling = append(p.status.Filling, v1alpha1.Filling{GoldenVolume: golden, Message: "being provisioned"})
-	p.createGolden(golden)
-}
-
-// tendFilling follows each golden volume that is on its way, until it is a revision or is given up.
+// tendFilling follows each golden volume that is on its way.
 func (p *plan) tendFilling() {
 	listed := p.status.Filling
 	p.status.Filling = nil
 	for _, filling := range listed {
 		claim := p.goldens[filling.ClaimName]
-		begunNow := !slices.Contains(listedClaims(&p.source.Status), filling.ClaimName)
 		switch {
-		case begunNow:
 		case !p.source.Cached() || filling.Content != p.source.Content() || claim != nil && claim.DeletionTimestamp != nil:
 			continue
 		case claim != nil && claim.Spec.VolumeName != "":
@@ -147,7 +49,28 @@ func (p *plan) tendFilling() {
 		case !p.followUnfilled(&filling, claim):
 			continue
 		}
+		if claim != nil && p.holdsUpRefresh(&filling, claim) {
+			p.failRefresh("golden volume " + filling.ClaimName + " is held up: " + filling.Message)
+			continue
+		}
 		p.status.Filling = append(p.status.Filling, filling)
+	}
+}
+
+// holdsUpRefresh reports the golden volume of a refresh that has been failing for too long. No later refresh could begin.
+func (p *plan) holdsUpRefresh(filling *v1alpha1.Filling, claim *corev1.PersistentVolumeClaim) bool {
+	wait := refreshWait
+	if reasonOf(claim) == state.PrimeRefused {
+		wait = quotaWait
+	}
+	return p.refreshes(*filling) && filling.FailingSince != nil && p.due(filling.FailingSince.Add(wait))
+}
+
+func (p *plan) say(filling *v1alpha1.Filling, message string, failing bool) {
+	if filling.Message = message; !failing {
+		filling.FailingSince = nil
+	} else if filling.FailingSince == nil {
+		filling.FailingSince = ptr.To(metav1.NewTime(p.now.Truncate(time.Second)))
 	}
 }
 
@@ -159,14 +82,14 @@ func (p *plan) followUnfilled(filling *v1alpha1.Filling, claim *corev1.Persisten
 		stored = lifecycle.StateOf(prefix, claim)
 		p.describe(filling, claim)
 	} else if refusal != "" {
-		filling.Message, filling.Failing = "its claim cannot be created: "+refusal, true
+		p.say(filling, "its claim cannot be created: "+refusal, true)
 	}
-	refreshes, waiting := p.serving(filling.VolumeMode) != nil, p.waiting(filling.VolumeMode)
+	refreshes, waiting := p.refreshes(*filling), p.waiting(filling.VolumeMode)
 	stalled := stored.GaveUp || stored.Work.Attempt == nil && stored.Work.Filled == nil && (stored.Attempts == 0 || stored.Setbacks > 0)
-	if larger := p.largerSize(filling, claim, stored, waiting); larger != nil {
+	if larger := p.largerSize(filling, stored); larger != nil {
 		again := filling.GoldenVolume
 		again.Capacity = *larger
-		p.begin(again)
+		p.begin(again, filling.Tries)
 		return false
 	}
 	switch fixed := p.fixedClass(); {
@@ -176,11 +99,13 @@ func (p *plan) followUnfilled(filling *v1alpha1.Filling, claim *corev1.Persisten
 	case refreshes && claim == nil && refusal != "":
 		p.failRefresh("its golden volume cannot be created: " + refusal)
 		return false
-	case !stalled || refreshes:
-	case fixed != "" && fixed != filling.StorageClassName:
+	case refreshes:
+	case stalled && fixed != "" && fixed != filling.StorageClassName:
 		return false
-	case fixed == "" && !slices.ContainsFunc(waiting, func(u user) bool { return u.class() == filling.StorageClassName }):
+	case stalled && fixed == "" && !slices.ContainsFunc(waiting, func(u user) bool { return u.class() == filling.StorageClassName }):
 		// One that is getting on is finished for the next claim, whoever has left.
+		return false
+	case p.tryAnother(filling, claim):
 		return false
 	}
 	if claim == nil {
@@ -194,40 +119,25 @@ func (p *plan) followUnfilled(filling *v1alpha1.Filling, claim *corev1.Persisten
 	return true
 }
 
-// largerSize returns the size at which a golden volume that may have failed for its size is begun again, or nil.
-// Unless the source asks for golden volumes by itself, none is larger than a claim that waits for it.
-func (p *plan) largerSize(filling *v1alpha1.Filling, claim *corev1.PersistentVolumeClaim, stored state.State, waiting []user) *resource.Quantity {
-	tooSmall := stored.GaveUp && filling.Capacity.CmpInt64(stored.Suggested) < 0
-	larger := slices.DeleteFunc(slices.Clone(waiting), func(u user) bool { return filling.Capacity.Cmp(u.size()) >= 0 })
-	slices.SortFunc(larger, bySize)
-	switch {
-	case claim == nil:
-	case len(larger) > 0 && (tooSmall || stored.Work.HookFailed || stored.Attempts == 0 && stored.Work.Volume == "" &&
-		lifecycle.PhaseOf(prefix, claim) == lifecycle.Provision && p.fixedClass() != "" && p.due(claim.CreationTimestamp.Add(provisionWait))):
-		i := slices.IndexFunc(larger, func(u user) bool { return u.Spec.Resources.Requests.Storage().CmpInt64(stored.Suggested) >= 0 })
-		if i < 0 {
-			i = len(larger) - 1
-		}
-		return ptr.To(larger[i].size())
-	case tooSmall && (p.fixedClass() != "" || p.serving(filling.VolumeMode) != nil):
-		return ptr.To(p.sizeIn(filling.StorageClassName, stored.Suggested))
+func reasonOf(claim *corev1.PersistentVolumeClaim) state.Reason {
+	if condition := announce.ConditionOf(prefix, claim); condition != nil {
+		return state.Reason(condition.Reason)
 	}
-	return nil
+	return ""
 }
 
 // describe repeats what a golden volume's claim says.
 func (p *plan) describe(filling *v1alpha1.Filling, claim *corev1.PersistentVolumeClaim) {
-	condition := announce.ConditionOf(prefix, claim)
-	if condition == nil {
-		filling.Message, filling.Failing = "being provisioned", false
-		return
-	}
-	reason := state.Reason(condition.Reason)
-	switch filling.Message, filling.Failing = condition.Message, reason.Trouble(); {
-	case announce.Routine(reason):
-		filling.Message = "being provisioned"
-	case !filling.Failing && reason != state.Filling:
-		filling.Message = "at the step " + condition.Reason + ": " + condition.Message
+	stored, reason := lifecycle.StateOf(prefix, claim), reasonOf(claim)
+	switch routine := reason == "" || announce.Routine(reason); {
+	case routine && stored.Attempts == 0 && stored.Work.Volume == "" && p.due(claim.CreationTimestamp.Add(provisionWait)):
+		p.say(filling, "the provisioner of StorageClass "+filling.StorageClassName+" has made no volume for it; check that it runs", true)
+	case routine:
+		p.say(filling, provisioning, false)
+	case reason.Trouble() || reason == state.Filling:
+		p.say(filling, announce.ConditionOf(prefix, claim).Message, reason.Trouble())
+	default:
+		p.say(filling, "at the step "+string(reason)+": "+announce.ConditionOf(prefix, claim).Message, false)
 	}
 }
 
@@ -245,33 +155,12 @@ func (p *plan) retryToken(mode corev1.PersistentVolumeMode) string {
 	return state.Hash(strings.Join(asks, ","))
 }
 
-func (p *plan) createGolden(golden v1alpha1.GoldenVolume) {
-	claim := &corev1.PersistentVolumeClaim{Spec: corev1.PersistentVolumeClaimSpec{
-		AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-		Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: golden.Capacity}},
-		StorageClassName: &golden.StorageClassName, VolumeMode: &golden.VolumeMode, Selector: lifecycle.NoExistingVolume(prefix),
-		DataSourceRef: &corev1.TypedObjectReference{APIGroup: ptr.To(v1alpha1.GroupName), Kind: p.source.Kind, Name: p.source.Name},
-	}}
-	// A driver may encrypt, or choose a folder, by a claim's labels and annotations.
-	model := &corev1.PersistentVolumeClaim{}
-	waiting := p.waiting(golden.VolumeMode)
-	if i := slices.IndexFunc(waiting, func(u user) bool { return u.class() == golden.StorageClassName }); i >= 0 {
-		model = waiting[i].PersistentVolumeClaim
-	} else if current := p.serving(golden.VolumeMode); current != nil {
-		model = p.goldens[current.ClaimName]
-	}
-	claim.Labels, claim.Annotations = lifecycle.DriverKeys(&owned.Identity{Prefix: prefix}, model, p.classes[p.provisioning(golden.StorageClassName)])
-	claim.Annotations[volumesource.ContentAnnotation], claim.Annotations[prefix.FillImmediately()] = golden.Content, "true"
-	claim.Annotations[prefix.Retry()] = p.retryToken(golden.VolumeMode)
-	if golden.Node != "" {
-		claim.Annotations[state.SelectedNode] = golden.Node
-	}
-	p.create = append(p.create, creation{object: object{claimObject, golden.ClaimName}, claim: claim})
-}
-
 // followFilled surveys a golden volume that is Bound, and makes a revision of it. It reports whether that is still to come.
 func (p *plan) followFilled(filling *v1alpha1.Filling, claim *corev1.PersistentVolumeClaim) bool {
-	filling.Message, filling.Failing = "filled, and being measured", false
+	// A failure stands while the next survey runs.
+	if !strings.HasPrefix(filling.Message, unreadable) {
+		p.say(filling, "filled, and being measured", false)
+	}
 	if slices.Contains(claim.Finalizers, prefix.Finalizer()) {
 		return true
 	}
@@ -286,9 +175,9 @@ func (p *plan) followFilled(filling *v1alpha1.Filling, claim *corev1.PersistentV
 			length = max(length, filling.Capacity.Value())
 		}
 	}
-	result := p.survey(claim, length, "")
+	result := p.survey(filling.GoldenVolume, length, "")
 	if result.failure != "" {
-		filling.Message, filling.Failing = "it is filled, but cannot be read: "+result.failure, true
+		p.say(filling, unreadable+result.failure, true)
 	}
 	if !result.over || result.failure != "" {
 		return true
@@ -302,7 +191,7 @@ func (p *plan) followFilled(filling *v1alpha1.Filling, claim *corev1.PersistentV
 		revision.DiskBytes = &length
 	}
 	if volume.Spec.CSI != nil {
-		revision.Provisioner = volume.Spec.CSI.Driver
+		revision.Provisioner, revision.FSType = volume.Spec.CSI.Driver, volume.Spec.CSI.FSType
 	}
 	p.addRevision(revision)
 	return false
@@ -311,6 +200,7 @@ func (p *plan) followFilled(filling *v1alpha1.Filling, claim *corev1.PersistentV
 // addRevision makes a revision the current one, unless that has the same data.
 func (p *plan) addRevision(revision v1alpha1.Revision) {
 	if current := p.serving(revision.VolumeMode); current != nil && volumesource.SameData(current.Revision, revision.Revision) {
+		current.AsOf = revision.AsOf
 		return
 	}
 	for i := range p.status.Revisions {

@@ -51,6 +51,9 @@ type observed struct {
 	// nodes is nil if we may not read them.
 	nodes []*corev1.Node
 
+	// copyLabels are the keys of the labels that temporaries get.
+	copyLabels []string
+
 	// used says when this process last saw a claim begin on each golden volume.
 	used map[string]time.Time
 	// refusals holds the cluster's answer to each creation that failed when it was last tried.
@@ -60,6 +63,8 @@ type observed struct {
 type user struct {
 	*corev1.PersistentVolumeClaim
 	state state.State
+	// tolerations are for the taints of its selected node that its pod tolerates. They are read only when a golden volume may be begun.
+	tolerations []corev1.Toleration
 }
 
 // object names one of a source's own objects.
@@ -88,8 +93,8 @@ type decision struct {
 	until time.Time
 	// refreshed is the result of a refresh that this decision ends.
 	refreshed refreshResult
-	// demanded holds the golden volumes that this decision begins because a claim waits.
-	demanded []string
+	// missed holds the golden volumes that this decision begins because a claim waits.
+	missed []string
 }
 
 // creation is a golden volume's claim, a pod, or a snapshot. One of the fields after object is set.
@@ -97,8 +102,8 @@ type creation struct {
 	object
 	claim *corev1.PersistentVolumeClaim
 	look  *volumesource.Look
-	// survey is the claim to survey, and length its length if it is a Block claim.
-	survey string
+	// survey is the volume to survey, and length its length if it is a Block volume.
+	survey v1alpha1.GoldenVolume
 	length int64
 	// driver is that of the claim to snapshot.
 	driver string
@@ -130,9 +135,10 @@ func next(o *observed) decision {
 	}
 	p.tendRevisions() // revisions.go: which are still whole, and their snapshots
 	p.inspect()       // origin.go
-	p.refresh()       // origin.go: may begin a golden volume
+	p.refresh()       // origin.go
 	p.tendFilling()   // filling.go: may add a revision
-	p.beginFilling()  // filling.go
+	p.followOrigin()  // origin.go: may begin a golden volume
+	p.beginFilling()  // begin.go
 	p.endRefresh()    // origin.go
 	p.evict()         // revisions.go
 	p.sweep()

@@ -58,6 +58,23 @@ func (o *observed) hostDown(since time.Duration) {
 	}}
 }
 
+// fills adds a golden volume that was begun a while ago, and whose claim says reason.
+func (o *observed) fills(since time.Duration, class string, reason state.Reason) {
+	begun := metav1.NewTime(now.Add(-since))
+	o.source.Status.Filling = []v1alpha1.Filling{{FailingSince: &begun, GoldenVolume: v1alpha1.GoldenVolume{
+		ClaimName: "next", Content: o.source.Content(), VolumeMode: corev1.PersistentVolumeFilesystem, StorageClassName: class,
+		Capacity: resource.MustParse("1Gi"), AsOf: metav1.NewMicroTime(begun.Time), Demanded: true,
+	}}}
+	o.goldens["next"] = &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "next", CreationTimestamp: begun}, Status: corev1.PersistentVolumeClaimStatus{
+		Conditions: []corev1.PersistentVolumeClaimCondition{{Type: "volprime.io/Populated", Reason: string(reason)}},
+	}}
+}
+
+// answered adds a refresh that found other data at the origin.
+func (o *observed) answered() {
+	o.source.Status.LastRefresh = &v1alpha1.Check{Content: o.source.Content(), StartTime: metav1.NewMicroTime(now.Add(-30 * time.Minute)), Revision: "spec,two"}
+}
+
 func summary(d decision) string {
 	var parts []string
 	for i := range d.status.Revisions {
@@ -112,6 +129,21 @@ func TestNext(t *testing.T) {
 			o.source.DeletionTimestamp, o.source.Status.Revisions = ptr.To(metav1.NewTime(now)), nil
 			o.goldens["golden"].DeletionTimestamp = o.source.DeletionTimestamp
 		}, "Removing", 0},
+		"a refresh is held up": {func(o *observed) { o.answered(); o.fills(time.Minute, "class", state.WorkerBlocked) }, "kept, RefreshFailed", 9 * time.Minute},
+		"and is given up":      {func(o *observed) { o.answered(); o.fills(refreshWait, "class", state.WorkerBlocked) }, "kept, delete claim, RefreshFailed", 0},
+		"the first class has no provisioner": {func(o *observed) {
+			o.source.Status.Revisions, o.goldens = nil, map[string]*corev1.PersistentVolumeClaim{}
+			o.fills(time.Minute, "dead", state.Provisioning)
+			o.user(state.State{AwaitsCache: true})
+			o.user(state.State{AwaitsCache: true})
+			o.users[0].Spec.StorageClassName = ptr.To("dead")
+		}, "create claim, delete claim, Filling", 0},
+		"a volume mode that no claim has used is not refreshed": {func(o *observed) {
+			o.answered()
+			device := *o.revision()
+			device.VolumeMode, device.Demanded = corev1.PersistentVolumeBlock, true
+			o.source.Status.Revisions = append(o.source.Status.Revisions, device)
+		}, "retired, kept, create claim, Refreshing", 0},
 		"a refresh is due later": {func(o *observed) { o.source.Spec.Refresh = &v1alpha1.Refresh{Schedule: " @DAILY "} }, "kept, Cached", 12 * time.Hour},
 		"one was missed":         {func(o *observed) { o.source.Spec.Refresh = &v1alpha1.Refresh{Schedule: "30 11 * * *"} }, "kept, create pod, Refreshing", 0},
 	} {

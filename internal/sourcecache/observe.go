@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,14 +16,16 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"github.com/volprime/volprime/internal/engine"
 	"github.com/volprime/volprime/internal/lifecycle"
+	"github.com/volprime/volprime/internal/state"
 	"github.com/volprime/volprime/internal/volumesource"
 )
 
 // newObserved returns what is known of a source before its own objects are looked at.
 func (c *Controller) newObserved(stored *unstructured.Unstructured) *observed {
 	o := &observed{
-		now: time.Now(), namespace: cmp.Or(stored.GetNamespace(), c.worker.Catalog),
+		now: time.Now(), namespace: cmp.Or(stored.GetNamespace(), c.worker.Catalog), copyLabels: c.copyLabels,
 		goldens: map[string]*corev1.PersistentVolumeClaim{}, volumes: map[string]*corev1.PersistentVolume{}, pods: map[string]*corev1.Pod{},
 		snapshots: map[string]*volumeSnapshot{}, warnings: map[types.UID]string{}, classes: map[string]*storagev1.StorageClass{},
 	}
@@ -74,6 +77,9 @@ func (c *Controller) observeLive(ctx context.Context, key types.NamespacedName) 
 		}
 	}
 	o.addClaims(claims)
+	if err := c.addTolerations(ctx, o); err != nil {
+		return nil, nil, err
+	}
 	for _, claim := range o.goldens {
 		if claim.Spec.VolumeName == "" {
 			continue
@@ -115,12 +121,44 @@ func (o *observed) addClaims(claims []*corev1.PersistentVolumeClaim) {
 	})
 	for _, claim := range claims {
 		switch {
-		case isGolden(claim) && labelOf(claim) == o.source.UID:
+		case volumesource.IsGolden(claim) && labelOf(claim) == o.source.UID:
 			o.goldens[claim.Name] = claim
 		case claim.Spec.VolumeName == "" && claim.DeletionTimestamp == nil:
-			o.users = append(o.users, user{claim, lifecycle.StateOf(prefix, claim)})
+			o.users = append(o.users, user{PersistentVolumeClaim: claim, state: lifecycle.StateOf(prefix, claim)})
 		}
 	}
+}
+
+// addTolerations serves the first waiting claim of each class, size and volume mode, as a golden volume is begun for no other.
+func (c *Controller) addTolerations(ctx context.Context, o *observed) error {
+	seen := map[[3]string]bool{}
+	for i, u := range o.users {
+		wish := [3]string{u.class(), u.Spec.Resources.Requests.Storage().String(), string(volumesource.ModeOf(u.PersistentVolumeClaim))}
+		node := c.nodes.Get("", u.Annotations[state.SelectedNode])
+		if !u.state.AwaitsCache || seen[wish] {
+			continue
+		}
+		if seen[wish] = true; node == nil || len(node.Spec.Taints) == 0 {
+			continue
+		}
+		// An inner claim stands in for the one that has the pod.
+		named := addressOf(u)
+		if namespace, name, inner := strings.Cut(u.Annotations[prefix.Claim()], "/"); inner && (u.Namespace == c.worker.Catalog || u.Namespace == namespace) {
+			named = types.NamespacedName{Namespace: namespace, Name: name}
+		}
+		consumers, err := engine.Consumers(ctx, c.client.CoreV1(), named)
+		if err != nil {
+			return fmt.Errorf("listing the pods that wait for a claim: %w", err)
+		}
+		for _, taint := range node.Spec.Taints {
+			if slices.ContainsFunc(consumers, func(pod corev1.Pod) bool {
+				return slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(klog.FromContext(ctx), &taint, true) })
+			}) {
+				o.users[i].tolerations = append(o.users[i].tolerations, corev1.Toleration{Key: taint.Key, Value: taint.Value, Effect: taint.Effect})
+			}
+		}
+	}
+	return nil
 }
 
 // addPods also reads the Events of a pod that is slow to start, as only they tell of a Secret that is missing.

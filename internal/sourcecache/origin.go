@@ -15,7 +15,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/volprime/volprime/api/v1alpha1"
-	"github.com/volprime/volprime/internal/lifecycle"
 	"github.com/volprime/volprime/internal/lifecycle/announce"
 	"github.com/volprime/volprime/internal/state"
 	"github.com/volprime/volprime/internal/volumesource"
@@ -50,7 +49,7 @@ func (p *plan) inspect() {
 	}
 }
 
-// refresh asks the origin when that is due, and begins a golden volume for each volume mode whose revision differs.
+// refresh asks the origin when that is due.
 func (p *plan) refresh() {
 	request, last := p.request(v1alpha1.RefreshAnnotation), p.status.LastRefresh
 	scheduled := p.scheduled(last)
@@ -61,15 +60,24 @@ func (p *plan) refresh() {
 	}
 	check := p.status.LastRefresh
 	onlyBlock := p.serving(corev1.PersistentVolumeBlock) != nil && p.serving(corev1.PersistentVolumeFilesystem) == nil
-	if !open(check) || check.Revision != "" || !p.askOrigin(check, "resolve", volumesource.Look{Block: onlyBlock}) {
-		if check != nil && check.Failure != "" && open(last) {
-			p.refreshed = failed
-		}
+	if open(check) && check.Revision == "" && !p.askOrigin(check, "resolve", volumesource.Look{Block: onlyBlock}) && check.Failure != "" {
+		p.refreshed = failed
+	}
+}
+
+// followOrigin begins a golden volume for each volume mode whose revision is older than the origin's last answer, and differs from it.
+func (p *plan) followOrigin() {
+	check := p.status.LastRefresh
+	if check == nil || check.Revision == "" || check.Failure != "" || check.Content != p.source.Content() {
 		return
 	}
-	for _, mode := range modes {
+	for i, mode := range modes {
 		current := p.serving(mode)
-		if current == nil || p.fills(mode) || volumesource.SameData(current.Revision, check.Revision) {
+		if current == nil || p.fills(mode) || !current.AsOf.Before(&check.StartTime) || volumesource.SameData(current.Revision, check.Revision) {
+			continue
+		}
+		if other := p.serving(modes[1-i]); !current.Demanded && other != nil && other.Demanded {
+			current.Retired = "claims ask only for the other volume mode"
 			continue
 		}
 		golden := current.GoldenVolume
@@ -77,7 +85,7 @@ func (p *plan) refresh() {
 		if mode == corev1.PersistentVolumeFilesystem && check.SuggestedSize != nil && golden.Capacity.CmpInt64(ptr.Deref(check.Bytes, 0)) < 0 {
 			golden.Capacity = p.sizeIn(golden.StorageClassName, check.SuggestedSize.Value())
 		}
-		p.begin(golden)
+		p.begin(golden, 0)
 	}
 }
 
@@ -85,16 +93,17 @@ func (p *plan) refresh() {
 func (p *plan) refreshes(filling v1alpha1.Filling) bool { return p.serving(filling.VolumeMode) != nil }
 
 func (p *plan) refreshStalled() bool {
-	return slices.ContainsFunc(p.status.Filling, func(filling v1alpha1.Filling) bool {
-		claim := p.goldens[filling.ClaimName]
-		return p.refreshes(filling) && claim != nil && claim.Spec.VolumeName == "" && lifecycle.StateOf(prefix, claim).Work.Attempt == nil && filling.Failing
-	})
+	return slices.ContainsFunc(p.status.Filling, func(filling v1alpha1.Filling) bool { return p.refreshes(filling) && filling.FailingSince != nil })
 }
 
 // endRefresh ends a refresh whose golden volumes are revisions, or which needed none.
 func (p *plan) endRefresh() {
 	check := p.status.LastRefresh
-	if open(check) && check.Revision != "" && !slices.ContainsFunc(p.status.Filling, p.refreshes) {
+	// A first fill that began before the request may bring older data, and is then followed by another.
+	awaited := func(filling v1alpha1.Filling) bool {
+		return p.refreshes(filling) || filling.FailingSince == nil && filling.AsOf.Before(&check.StartTime)
+	}
+	if open(check) && check.Revision != "" && !slices.ContainsFunc(p.status.Filling, awaited) {
 		p.end(check, "")
 		p.refreshed = unchanged
 		if latest := p.latest(); latest != nil && !slices.Contains(listedRevisions(&p.source.Status), latest.ClaimName) ||
@@ -112,7 +121,7 @@ func listedRevisions(status *v1alpha1.VolumeSourceStatus) []string {
 }
 
 func (p *plan) failRefresh(cause string) {
-	if check := p.status.LastRefresh; open(check) {
+	if check := p.status.LastRefresh; check != nil && check.Failure == "" {
 		p.end(check, cause)
 		p.refreshed = failed
 	}
@@ -182,13 +191,18 @@ func (p *plan) outdated(check *v1alpha1.Check) bool {
 	return open(check) && check.Content != p.source.Content()
 }
 
-// needsSize reports whether a check must be begun, as a golden volume that no claim waits for has no size yet.
+// needsSize reports whether a check must be begun to learn a size: for a golden volume that no
+// claim waits for, or for the tenants of an entry with an empty cache, who cannot ask for that.
 func (p *plan) needsSize(last *v1alpha1.Check) bool {
-	if !p.fillsUnasked() || p.measured() != nil || open(last) || slices.ContainsFunc(p.users, func(u user) bool { return u.state.AwaitsCache }) {
+	retry, forTenants := firstRetry, p.source.Tenants != nil && p.source.Cached() && p.latest() == nil && len(p.status.Filling) == 0
+	if !p.fillsUnasked() {
+		retry = refreshRetry
+	}
+	if !p.fillsUnasked() && !forTenants || p.measured() != nil || open(last) || slices.ContainsFunc(p.users, func(u user) bool { return u.state.AwaitsCache }) {
 		return false
 	}
 	return last == nil || last.Content != p.source.Content() ||
-		last.Failure != "" && (p.source.Status.ObservedGeneration != p.source.Generation || p.due(last.EndTime.Add(firstRetry)))
+		last.Failure != "" && (p.source.Status.ObservedGeneration != p.source.Generation || p.due(last.EndTime.Add(retry)))
 }
 
 // lookedInVain reports that the origin has answered for the present spec, but told no size.

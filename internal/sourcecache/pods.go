@@ -62,8 +62,8 @@ func (p *plan) run(wish creation) podResult {
 }
 
 // survey runs the pod that measures a golden volume and takes its fingerprint. After a failure it runs another.
-func (p *plan) survey(claim *corev1.PersistentVolumeClaim, length int64, occasion string) podResult {
-	wish := creation{object: p.podFor("survey", string(claim.UID)+"/"+occasion), survey: claim.Name, length: length}
+func (p *plan) survey(golden v1alpha1.GoldenVolume, length int64, occasion string) podResult {
+	wish := creation{object: p.podFor("survey", string(p.goldens[golden.ClaimName].UID)+"/"+occasion), survey: golden, length: length}
 	result := p.run(wish)
 	if result.over && result.failure == "" && result.Fingerprint == "" {
 		result.failure = "pod " + wish.name + " told no fingerprint"

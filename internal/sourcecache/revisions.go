@@ -65,7 +65,7 @@ func (p *plan) unaltered(revision *v1alpha1.Revision) bool {
 	if revision.VolumeMode == corev1.PersistentVolumeBlock {
 		length = ptr.Deref(revision.DiskBytes, 0)
 	}
-	switch result := p.survey(p.goldens[revision.ClaimName], length, revision.CheckTime.UTC().String()); {
+	switch result := p.survey(revision.GoldenVolume, length, revision.CheckTime.UTC().String()); {
 	case !result.over || result.failure != "":
 	case result.Fingerprint != revision.Fingerprint:
 		return false
@@ -81,6 +81,7 @@ func (p *plan) pinned(revision *v1alpha1.Revision) bool {
 
 // noteUse moves the time of use on, in steps, as each step is a write.
 func (p *plan) noteUse(revision *v1alpha1.Revision) {
+	revision.Demanded = revision.Demanded || !p.used[revision.ClaimName].IsZero()
 	if used := p.used[revision.ClaimName]; used.Sub(revision.UseTime.Time) >= max(time.Second, min(p.expireAfter()/20, time.Minute)) {
 		revision.UseTime = metav1.NewTime(used.Truncate(time.Second))
 	}
@@ -125,6 +126,8 @@ func (p *plan) whyRetire(revision *v1alpha1.Revision, nth int32) string {
 		return "the source was deleted"
 	case cache == nil:
 		return "the cache was turned off"
+	case p.source.Withdrawn(revision):
+		return "the entry was edited"
 	case nth > ptr.Deref(cache.Keep, defaultKeep):
 		return "newer revisions are kept"
 	case p.source.Serves(revision) && (p.source.Spec.Refresh != nil || cache.StorageClassName != "" || len(p.waiting(revision.VolumeMode)) > 0), p.pinned(revision):

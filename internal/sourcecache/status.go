@@ -69,7 +69,7 @@ func (p *plan) summarizeCache() {
 	const served = "the last good revision is served"
 	checks := p.checks()
 	switch {
-	case latest != nil && filling != nil && filling.Failing && p.refreshes(*filling):
+	case latest != nil && filling != nil && filling.FailingSince != nil && p.refreshes(*filling):
 		p.setReady(true, v1alpha1.ReasonRefreshFailed, served+"; the next is held up: "+filling.Message)
 	case latest != nil && filling != nil && p.refreshes(*filling):
 		p.setReady(true, v1alpha1.ReasonRefreshing, "the origin has changed; golden volume "+filling.ClaimName+" is "+filling.Message)
@@ -79,7 +79,7 @@ func (p *plan) summarizeCache() {
 		p.setReady(true, v1alpha1.ReasonRefreshFailed, served+"; the refresh failed: "+refresh.Failure)
 	case latest != nil:
 		p.setReady(true, v1alpha1.ReasonCached, "claims get copies of golden volume "+latest.ClaimName)
-	case filling != nil && filling.Failing:
+	case filling != nil && filling.FailingSince != nil:
 		p.setReady(false, v1alpha1.ReasonFailing, "golden volume "+filling.ClaimName+" is held up: "+filling.Message)
 	case filling != nil:
 		p.setReady(false, v1alpha1.ReasonFilling, "golden volume "+filling.ClaimName+" is "+filling.Message)

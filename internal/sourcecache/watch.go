@@ -68,7 +68,7 @@ func (c *Controller) makeMirrors() {
 	c.snapshots, c.pods = labelled[*unstructured.Unstructured](c), labelled[*corev1.Pod](c)
 	c.claims = mirror.New(mirror.Config[*corev1.PersistentVolumeClaim, types.NamespacedName]{
 		Keep: func(claim *corev1.PersistentVolumeClaim) bool {
-			return len(c.sourceOf(claim)) > 0 && (claim.Spec.VolumeName == "" || isGolden(claim))
+			return len(c.sourceOf(claim)) > 0 && (claim.Spec.VolumeName == "" || volumesource.IsGolden(claim))
 		},
 		Index: c.sourceOf, Changed: c.claimChanged,
 	})
@@ -116,10 +116,6 @@ func labelOf(object metav1.Object) types.UID {
 	return types.UID(object.GetLabels()[volumesource.SourceLabel])
 }
 
-func isGolden(claim *corev1.PersistentVolumeClaim) bool {
-	return labelOf(claim) != "" && strings.HasPrefix(claim.Name, state.GoldenPrefix)
-}
-
 // sourceOf returns the address of the source that a claim names, if its cache is in the claim's namespace.
 // A tenant's claim has none: what it needs is asked for by its temporary claim, which it cannot forge.
 func (c *Controller) sourceOf(claim *corev1.PersistentVolumeClaim) []types.NamespacedName {
@@ -153,11 +149,12 @@ func (c *Controller) enqueueAll() {
 	}
 }
 
-// trimNode leaves a node its labels, and Ready as its only condition.
+// trimNode leaves a node its labels and taints, and Ready as its only condition.
 func trimNode(node *corev1.Node) *corev1.Node {
 	conditions := slices.DeleteFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool { return condition.Type != corev1.NodeReady })
 	return &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Labels: node.Labels},
+		Spec:       corev1.NodeSpec{Taints: node.Spec.Taints},
 		Status:     corev1.NodeStatus{Conditions: slices.Clone(conditions)},
 	}
 }

@@ -1,6 +1,9 @@
 package volumesource
 
 import (
+	"slices"
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/ptr"
@@ -20,6 +23,29 @@ const (
 	ContentAnnotation = Prefix + "/source-content"
 )
 
+// IsGolden reports the claim of a golden volume.
+func IsGolden(claim *corev1.PersistentVolumeClaim) bool {
+	return claim.Labels[SourceLabel] != "" && strings.HasPrefix(claim.Name, state.GoldenPrefix)
+}
+
+// golden returns the status's entry for a golden volume, whole or not, or nil.
+func (s *Source) golden(name string) *v1alpha1.GoldenVolume {
+	if i := slices.IndexFunc(s.Status.Filling, func(filling v1alpha1.Filling) bool { return filling.ClaimName == name }); i >= 0 {
+		return &s.Status.Filling[i].GoldenVolume
+	}
+	if revision := s.revision(name); revision != nil {
+		return &revision.GoldenVolume
+	}
+	return nil
+}
+
+func (s *Source) revision(golden string) *v1alpha1.Revision {
+	if i := slices.IndexFunc(s.Status.Revisions, func(revision v1alpha1.Revision) bool { return revision.ClaimName == golden }); i >= 0 {
+		return &s.Status.Revisions[i]
+	}
+	return nil
+}
+
 // ModeOf returns a claim's volume mode.
 func ModeOf(claim *corev1.PersistentVolumeClaim) corev1.PersistentVolumeMode {
 	return ptr.Deref(claim.Spec.VolumeMode, corev1.PersistentVolumeFilesystem)
@@ -33,14 +59,14 @@ func (s *Source) cacheFor(claim *corev1.PersistentVolumeClaim) *lifecycle.Cache 
 			continue
 		}
 		golden := lifecycle.Golden{
-			Name: revision.ClaimName, UID: revision.ClaimUID, Revision: revision.Revision, Current: s.Serves(revision), Retired: revision.Retired != "" || !s.Cached(),
+			Name: revision.ClaimName, UID: revision.ClaimUID, Revision: revision.Revision, Current: s.Serves(revision),
+			Retired: revision.Retired != "" || !s.Cached() || s.Withdrawn(revision), FSType: revision.FSType,
 			Driver: revision.Provisioner, Capacity: revision.Capacity, Size: sizeOf(revision.Size, revision.VolumeMode), Fingerprint: revision.Fingerprint,
 		}
 		if snapshot := revision.Snapshot; snapshot != nil {
 			golden.RestoreSize, golden.SnapshotFailure = snapshot.RestoreSize, snapshot.Failure
 		}
-		// What the golden volume holds fits its size, also where a file system compresses or a class enforces none.
-		golden.Size.Least = min(golden.Size.Least, revision.Capacity.Value())
+		golden.Size.Held = revision.Capacity.Value()
 		cache.Goldens = append(cache.Goldens, golden)
 	}
 	return cache
@@ -54,7 +80,7 @@ func (s *Source) cacheWait(mode corev1.PersistentVolumeMode) announce.Status {
 	for _, filling := range s.Status.Filling {
 		switch {
 		case filling.VolumeMode != mode || filling.Content != s.Content() || filling.Message == "":
-		case filling.Failing:
+		case filling.FailingSince != nil:
 			return announce.Statusf(state.CacheFailing, "golden volume %s, of which the claim is to get a copy, is held up: %s", filling.ClaimName, filling.Message)
 		default:
 			return announce.Statusf(state.WaitingForCache, "waiting for golden volume %s, which is %s", filling.ClaimName, filling.Message)
@@ -66,7 +92,10 @@ func (s *Source) cacheWait(mode corev1.PersistentVolumeMode) announce.Status {
 	return announce.Statusf(state.WaitingForCache, "waiting for the cache of %s %s to be filled", s.Kind, s.Name)
 }
 
-func (s *Source) sizeFor(claim *corev1.PersistentVolumeClaim) lifecycle.Size {
+func (s *Source) sizeFor(claim *corev1.PersistentVolumeClaim, cache *lifecycle.Cache) lifecycle.Size {
+	if i := slices.IndexFunc(cache.Goldens, func(golden lifecycle.Golden) bool { return golden.Current }); i >= 0 {
+		return cache.Goldens[i].Size
+	}
 	if check := s.Measured(); check != nil {
 		return sizeOf(check.Size, ModeOf(claim))
 	}

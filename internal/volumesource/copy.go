@@ -1,6 +1,7 @@
 package volumesource
 
 import (
+	"cmp"
 	"net"
 	"slices"
 	"strconv"
@@ -51,19 +52,40 @@ func withoutCredentials(spec v1alpha1.VolumeSourceSpec) *v1alpha1.VolumeSourceSp
 	return &spec
 }
 
+// asWriterOf returns such a spec for a pod that has the IDs with which a golden volume was written.
+func (s *Source) asWriterOf(golden *v1alpha1.GoldenVolume) *v1alpha1.VolumeSourceSpec {
+	spec := withoutCredentials(s.Spec)
+	if golden.Content != s.Content() {
+		security := cmp.Or(spec.Pod.SecurityContext.DeepCopy(), &corev1.PodSecurityContext{})
+		security.RunAsUser, security.RunAsGroup, security.FSGroup, security.RunAsNonRoot = golden.User, golden.Group, golden.Group, nil
+		spec.Owner, spec.Pod.SecurityContext = nil, security
+	}
+	return spec
+}
+
+// readerOf returns the spec for a pod that mounts a golden volume.
+func (s *Source) readerOf(golden *v1alpha1.GoldenVolume) *v1alpha1.VolumeSourceSpec {
+	spec := s.asWriterOf(golden)
+	spec.Pod.Tolerations = slices.Concat(spec.Pod.Tolerations, golden.Tolerations)
+	return spec
+}
+
 // copyPod returns the worker of a claim whose volume is made from a golden one.
 func (w Worker) copyPod(plan *lifecycle.Source, block bool) (*corev1.Pod, error) {
 	source, err := Read(plan.Object)
 	if err != nil {
 		return nil, err
 	}
-	spec, revision := withoutCredentials(source.Spec), source.revision(plan.Golden.Name)
+	revision := source.revision(plan.Golden.Name)
+	spec := source.asWriterOf(&revision.GoldenVolume)
 	if !plan.Check {
 		spec.Items = []v1alpha1.Item{{PersistentVolumeClaim: &v1alpha1.ClaimSource{Name: plan.Golden.Name}}}
 		return w.pod(spec, block)
 	}
 	pod := w.program(spec, "check", slices.Concat([]string{"survey", "--target", targetPath(block)}, expecting(revision))...)
-	if !block {
+	if block {
+		w.openDevices(pod)
+	} else {
 		pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: populator.TargetVolume, MountPath: targetPath(block), ReadOnly: true}}
 	}
 	return pod, nil
@@ -75,22 +97,20 @@ func (w Worker) senderPod(plan *lifecycle.Source, sender lifecycle.Sender, worke
 		return nil, err
 	}
 	args := []string{"send", "--from", targetPath(block), "--item", strconv.Itoa(sender.Item), "--to", net.JoinHostPort(workerIP, port)}
+	spec := withoutCredentials(source.Spec)
 	if plan.Golden != nil {
-		args = append(args, expecting(source.revision(plan.Golden.Name))...)
+		revision := source.revision(plan.Golden.Name)
+		spec, args = source.readerOf(&revision.GoldenVolume), append(args, expecting(revision)...)
 	} else if path := source.Spec.Items[sender.Item].PersistentVolumeClaim.Path; path != "" {
 		args = append(args, "--path="+populator.Literal(path))
 	}
 	if sender.InUse {
 		args = append(args, "--in-use")
 	}
-	pod := w.program(withoutCredentials(source.Spec), "send", args...)
+	pod := w.program(spec, "send", args...)
 	giveKey(&pod.Spec.Containers[0])
-	read(pod, inputVolume, sender.Claim, targetPath(block), block)
+	w.read(pod, inputVolume, sender.Claim, targetPath(block), block)
 	return pod, nil
-}
-
-func (s *Source) revision(golden string) *v1alpha1.Revision {
-	return &s.Status.Revisions[slices.IndexFunc(s.Status.Revisions, func(revision v1alpha1.Revision) bool { return revision.ClaimName == golden })]
 }
 
 // expecting returns the flags that have a volume compared with a revision.
@@ -103,7 +123,7 @@ func expecting(revision *v1alpha1.Revision) []string {
 }
 
 // read gives a pod a claim, read-only. The kubelet then leaves the files' group as it is.
-func read(pod *corev1.Pod, volume, claim, path string, block bool) {
+func (w Worker) read(pod *corev1.Pod, volume, claim, path string, block bool) {
 	source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim, ReadOnly: true}}
 	// A pod that names one claim in two volumes never starts.
 	if i := slices.IndexFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
@@ -115,6 +135,7 @@ func read(pod *corev1.Pod, volume, claim, path string, block bool) {
 	}
 	container := &pod.Spec.Containers[0]
 	if block {
+		w.openDevices(pod)
 		container.VolumeDevices = append(container.VolumeDevices, corev1.VolumeDevice{Name: volume, DevicePath: path})
 	} else {
 		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: volume, MountPath: path, ReadOnly: true})

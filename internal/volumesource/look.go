@@ -5,6 +5,8 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/volprime/volprime/api/v1alpha1"
 )
 
 // This file holds a source's own pods, which look at the origin or at a golden volume and fill nothing.
@@ -32,7 +34,7 @@ func (w Worker) ResolvePod(source *Source, look Look) (*corev1.Pod, error) {
 		container.Args = append(container.Args, "--measure", "--claims", claimsDir)
 		for i, item := range source.Spec.Items {
 			if from := item.PersistentVolumeClaim; from != nil {
-				read(pod, inputVolume+"-"+strconv.Itoa(i), from.Name, path.Join(claimsDir, strconv.Itoa(i)), look.BlockClaims[from.Name])
+				w.read(pod, inputVolume+"-"+strconv.Itoa(i), from.Name, path.Join(claimsDir, strconv.Itoa(i)), look.BlockClaims[from.Name])
 			}
 		}
 	}
@@ -40,12 +42,12 @@ func (w Worker) ResolvePod(source *Source, look Look) (*corev1.Pod, error) {
 }
 
 // SurveyPod returns the pod that tells the size and the fingerprint of a golden volume. length is 0 unless that is a Block volume.
-func (w Worker) SurveyPod(source *Source, claim string, length int64) *corev1.Pod {
+func (w Worker) SurveyPod(source *Source, golden v1alpha1.GoldenVolume, length int64) *corev1.Pod {
 	args := []string{"survey", "--target", targetPath(length > 0)}
 	if length > 0 {
 		args = append(args, "--length", strconv.FormatInt(length, 10))
 	}
-	pod := w.program(withoutCredentials(source.Spec), "survey", args...)
-	read(pod, inputVolume, claim, targetPath(length > 0), length > 0)
+	pod := w.program(source.readerOf(&golden), "survey", args...)
+	w.read(pod, inputVolume, golden.ClaimName, targetPath(length > 0), length > 0)
 	return pod
 }

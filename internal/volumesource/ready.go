@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,7 +12,6 @@ import (
 	"github.com/volprime/volprime/api/v1alpha1"
 	"github.com/volprime/volprime/internal/engine"
 	"github.com/volprime/volprime/internal/lifecycle"
-	"github.com/volprime/volprime/internal/state"
 	"github.com/volprime/volprime/populator"
 )
 
@@ -61,13 +59,18 @@ func extendPlan(planned *lifecycle.Source, claim *corev1.PersistentVolumeClaim, 
 			planned.Senders = append(planned.Senders, lifecycle.Sender{Claim: from.Name, Item: i, InUse: from.AllowInUse})
 		}
 	}
-	if strings.HasPrefix(claim.Name, state.GoldenPrefix) && claim.Labels[SourceLabel] != "" {
+	if IsGolden(claim) {
 		// So a golden volume can only ever hold the content that it is listed under.
 		if claim.Labels[SourceLabel] != string(source.UID) || claim.Annotations[ContentAnnotation] != source.Content() {
 			return errors.New("it was edited or replaced since this golden volume was begun")
 		}
+		// Its pods are made from that entry, which our watch may not have brought yet.
+		if source.golden(claim.Name) == nil {
+			return errors.New("its status does not list this golden volume")
+		}
 		return nil
 	}
-	planned.Cache, planned.Size = source.cacheFor(claim), source.sizeFor(claim)
+	planned.Cache = source.cacheFor(claim)
+	planned.Size = source.sizeFor(claim, planned.Cache)
 	return nil
 }

@@ -99,6 +99,21 @@ func (s *Source) Serves(revision *v1alpha1.Revision) bool {
 	return s.Cached() && revision.Current && revision.Retired == "" && revision.Content == s.Content()
 }
 
+// Withdrawn reports a revision that an entry of the catalog was edited away from. The edit may be
+// what keeps its data from the tenants.
+func (s *Source) Withdrawn(revision *v1alpha1.Revision) bool {
+	return s.Tenants != nil && revision.Content != s.Content()
+}
+
+// RunsAs returns the user and the group that the spec chooses for its pods. Each may be nil.
+func (s *Source) RunsAs() (user, group *int64) {
+	if owner := s.Spec.Owner; owner != nil {
+		return ptr.To(owner.User), ptr.To(ptr.Deref(owner.Group, owner.User))
+	}
+	security := ptr.Deref(s.Spec.Pod.SecurityContext, corev1.PodSecurityContext{})
+	return security.RunAsUser, security.RunAsGroup
+}
+
 // Measured returns the latest look at the origin that succeeded for the present spec, and told a size. It may be nil.
 func (s *Source) Measured() *v1alpha1.Check {
 	var latest *v1alpha1.Check

@@ -68,6 +68,9 @@ func specFor(claim *corev1.PersistentVolumeClaim, object *unstructured.Unstructu
 				field, claim.Namespace, v1alpha1.ClusterKind)
 		}
 	}
+	if golden := source.golden(claim.Name); golden != nil && IsGolden(claim) {
+		spec.Pod.Tolerations = append(spec.Pod.Tolerations, golden.Tolerations...)
+	}
 	if ModeOf(claim) == corev1.PersistentVolumeBlock {
 		if err := spec.ValidateBlock(); err != nil {
 			return nil, fmt.Errorf("a Block claim takes exactly one item that is a single file, but %w", err)

@@ -35,8 +35,20 @@ const memoryLimit = "768Mi"
 // pod returns the worker that writes a spec's items to the volume.
 func (w Worker) pod(spec *v1alpha1.VolumeSourceSpec, block bool) (*corev1.Pod, error) {
 	pod := w.program(spec, "fill", "fill", "--target", targetPath(block))
-	listen(pod, spec)
+	if listen(pod, spec); block {
+		w.openDevices(pod)
+	}
 	return pod, w.giveSource(pod, spec)
+}
+
+// diskGroup owns block devices on nearly every Linux, and stock containerd leaves a device its owner.
+const diskGroup = 6
+
+// openDevices lets a pod open the devices that it is given, unless the source or the platform chooses its groups.
+func (w Worker) openDevices(pod *corev1.Pod) {
+	if security := pod.Spec.SecurityContext; !w.PlatformAssignsIDs && len(security.SupplementalGroups) == 0 {
+		security.SupplementalGroups = []int64{diskGroup}
+	}
 }
 
 func targetPath(block bool) string {

@@ -108,6 +108,35 @@ func TestNothingStaysInTheCatalogNamespace(t *testing.T) {
 	}
 }
 
+func TestNoHookOrGateKeepsAnythingInTheCatalogNamespace(t *testing.T) {
+	t.Parallel()
+	const failing = ", hooks: [{name: last, events: [%s], image: hook:1, args: [fail], backoffLimit: 0, failurePolicy: Fail}]"
+	t.Run("the entry is deleted after its hook has failed", func(t *testing.T) {
+		s := newScene(t).inCatalog()
+		s.source(everyone + fmt.Sprintf(failing, "PostPopulate"))
+		s.AwaitReason(s.claim("db", s.class(cluster.Class{}, "")), populator.ReasonHookFailed)
+		s.deleteSource(metav1.DeletePropagationBackground)
+		s.tidy(0, 0)
+	})
+	t.Run("or while a gate is shut", func(t *testing.T) {
+		s := newScene(t).inCatalog()
+		s.source(everyone + ", cache: {}")
+		s.AwaitReason(s.claim("db", s.class(cloning, ""), annotated("pre-bind.gate.volprime.io/review", "")), populator.ReasonWaitingForGate)
+		s.deleteSource(metav1.DeletePropagationBackground)
+		s.tidy(0, 0)
+	})
+	t.Run("the tenant's namespace is deleted after an abort hook has failed", func(t *testing.T) {
+		s := newScene(t).inCatalog()
+		s.source(everyone + fmt.Sprintf(failing, "PreAbort"))
+		defer s.origin.hold()()
+		claim := s.AwaitReason(s.claim("db", s.class(cluster.Class{}, "")), populator.ReasonFilling)
+		s.DeleteClaim(claim)
+		s.AwaitReason(claim, populator.ReasonCleanupBlocked, "hook last failed")
+		s.MustKubectl(t, "delete", "namespace", "--wait=false", s.Namespace)
+		s.tidy(0, 0)
+	})
+}
+
 func TestATenantSteersNothing(t *testing.T) {
 	s := newScene(t).inCatalog()
 	s.source(everyone + ", hooks: [{name: scrub, events: [PostPopulate], image: scrub:1, args: [fail], backoffLimit: 0, mountPath: /data}]")

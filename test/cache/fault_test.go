@@ -78,7 +78,7 @@ func TestNothingGoesUnderACopy(t *testing.T) {
 			s.has(s.claim("new", s.class(cloning, "")), "two")
 		}},
 	} {
-		for _, way := range []state.Way{state.ByCopy, state.ByClone} {
+		for _, way := range []state.Way{state.ByCopy, state.ByClone, state.BySnapshot} {
 			t.Run(name+"/"+string(way), func(t *testing.T) {
 				s := newScene(t)
 				class := s.class(cloning, string(way))
@@ -128,6 +128,34 @@ func TestALostGoldenVolumeIsFetchedAgain(t *testing.T) {
 			s.tidy(1, 0)
 		})
 	}
+}
+
+func TestTheGoldenClaimIsDeletedMidway(t *testing.T) {
+	t.Parallel()
+	t.Run("during its fill", func(t *testing.T) {
+		s := newScene(t)
+		release := s.origin.hold()
+		s.source("cache: {}")
+		claim := s.claim("data", s.class(cloning, ""))
+		golden := s.Current(s.Named(s.awaitReady(v1alpha1.ReasonFilling, "filling volume").Filling[0].ClaimName))
+		s.DeleteClaim(golden)
+		s.AwaitClaimGone(golden)
+		release()
+		s.has(claim, "one")
+		s.tidy(1, 0)
+	})
+	t.Run("during a copy, which ends first", func(t *testing.T) {
+		s := newScene(t)
+		release := s.holdCopies()
+		s.source("cache: {}")
+		claim := s.claim("data", s.class(cloning, "Copy"))
+		s.awaitPods("send", 1)
+		s.DeleteClaim(s.Current(s.Named(s.awaitReady(v1alpha1.ReasonCached).Revisions[0].ClaimName)))
+		s.awaitStatus("retire the revision", func(now *status) bool { return now.Revisions[0].Retired != "" })
+		release()
+		s.has(claim, "one")
+		s.tidy(0, 0)
+	})
 }
 
 func TestNoPodMayWriteToAGoldenVolume(t *testing.T) {

@@ -1,8 +1,12 @@
 package cache
 
 import (
+	"bufio"
 	"context"
 	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -202,4 +206,49 @@ func TestAPlainSourceCostsNoWriteAndNoPod(t *testing.T) {
 	if runs := s.Kubelet.Runs(s.Namespace); len(runs) != 1 || len(source.Finalizers) > 0 || len(source.ManagedFields) != 1 {
 		t.Errorf("%d pods ran, and the source is %+v", len(runs), source)
 	}
+}
+
+// It runs alone, as the counters are the controller's.
+func TestMetricsCountHitsAndMisses(t *testing.T) {
+	s := alone(t)
+	class := s.class(cloning, "")
+	s.source("cache: {}")
+	before := s.metrics()
+	for _, name := range []string{"first", "second", "third"} {
+		s.has(s.claim(name, class), "one")
+	}
+	s.refresh("same")
+	s.origin.change(func(o *origin) { o.failure = "503" })
+	s.refresh("down")
+	s.Eventually(t, "the counters to rise", func(context.Context) error {
+		after := s.metrics()
+		for series, want := range map[string]float64{
+			`requests_total{result="miss"}`: 1, `requests_total{result="hit"}`: 2, `copies_total{method="Clone"}`: 3, "saved_bytes_total": 2 * dataBytes,
+			`refreshes_total{result="unchanged"}`: 1, `refreshes_total{result="failed"}`: 1, "revisions": 1, "bytes": dataBytes,
+		} {
+			if got := after[series] - before[series]; got != want {
+				return fmt.Errorf("%s rose by %v, want %v", series, got, want)
+			}
+		}
+		return nil
+	})
+}
+
+// metrics returns the cache's, without the start of their names.
+func (s *scene) metrics() map[string]float64 {
+	s.T.Helper()
+	request, err := http.NewRequestWithContext(s.T.Context(), http.MethodGet, "http://"+controller.endpoint+"/metrics", http.NoBody)
+	s.Check(err)
+	reply, err := http.DefaultClient.Do(request)
+	s.Check(err)
+	defer reply.Body.Close()
+	values := map[string]float64{}
+	for lines := bufio.NewScanner(reply.Body); lines.Scan(); {
+		if line, ours := strings.CutPrefix(lines.Text(), "volprime_cache_"); ours {
+			series, value, _ := strings.Cut(line, " ")
+			values[series], err = strconv.ParseFloat(value, 64)
+			s.Check(err)
+		}
+	}
+	return values
 }

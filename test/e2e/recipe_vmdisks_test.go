@@ -11,7 +11,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/volprime/volprime/populator"
 	"github.com/volprime/volprime/test/cluster"
 	"github.com/volprime/volprime/test/csidriver"
 	"github.com/volprime/volprime/test/peers"
@@ -44,14 +43,11 @@ func TestRecipeQcow2BecomesARawDisk(t *testing.T) {
 	s.expectOutput(sha256Of(disk)+"  -\n", fmt.Sprintf("head -c %d /root-disk | sha256sum", len(disk)), s.awaitPopulated("root-disk"))
 }
 
-func TestRecipeStockContainerdIsMendedAsTheClaimSays(t *testing.T) {
+func TestRecipeWorksOnStockContainerd(t *testing.T) {
 	s := newScene(t)
 	t.Cleanup(func() { check(t, s.SetDeviceOwnership(context.Background(), true)) })
 	check(t, s.SetDeviceOwnership(t.Context(), false))
 	disk := s.applyDiskRecipe()
-	s.AwaitReason(s.Current(s.Named("root-disk")), populator.ReasonFailed, "spec.pod.securityContext.supplementalGroups to [6]")
-
-	s.kubectl("patch", "volumesource", "server-image", "--type=merge", "--patch-file=examples/recipes/vm-disks/device-group.yaml")
 	volume, _ := s.Driver.Volume(s.awaitPopulated("root-disk").Spec.VolumeName)
 	file, err := os.Open(volume.Path)
 	check(t, err)

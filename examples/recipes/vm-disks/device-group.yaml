@@ -1,4 +1,0 @@
-spec:
-  pod:
-    securityContext:
-      supplementalGroups: [6]
