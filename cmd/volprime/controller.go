@@ -98,7 +98,7 @@ func runController(ctx context.Context, flags *controllerFlags) error {
 		return nil //nolint:nilerr // Being stopped is no failure.
 	}
 
-	caches, err := sourcecache.New(config, worker, flags.CopyLabels)
+	caches, err := sourcecache.New(config, worker, flags.options(worker).CopyLabels)
 	if err != nil {
 		return err
 	}
