@@ -51,9 +51,11 @@ var chart = []string{"template", "volprime", "../../deploy/chart", "--namespace=
 func TestChartHasTheSameObjectsAsTheBase(t *testing.T) {
 	t.Parallel()
 	base, charted := render(t, "kubectl", "kustomize", "../../deploy"), render(t, "helm", append(chart, "--set=replicaCount=1")...)
-	// Helm makes the namespace itself, and must be told to keep the CRD.
+	// Helm makes the namespace itself, and must be told to keep what holds users' data.
 	delete(base, "Namespace/volprime-system")
-	unstructured.RemoveNestedField(charted["CustomResourceDefinition/volumesources.volprime.io"].Object, "metadata", "annotations", "helm.sh/resource-policy")
+	for _, name := range []string{"CustomResourceDefinition/volumesources.volprime.io", "CustomResourceDefinition/clustervolumesources.volprime.io", "Namespace/volprime-catalog"} {
+		check(t, unstructured.SetNestedField(base[name].Object, "keep", "metadata", "annotations", "helm.sh/resource-policy"))
+	}
 	// The chart spells out what is the default for the base's tag.
 	defaultPolicy := cmpopts.IgnoreMapEntries(func(key string, value any) bool { return key == "imagePullPolicy" && value == "IfNotPresent" })
 	if diff := cmp.Diff(base, charted, defaultPolicy); diff != "" {
@@ -92,7 +94,7 @@ func TestChartValues(t *testing.T) {
 	}
 	labelled := render(t, "helm", append(chart, "--set=copyLabels={team,example.com/*}")...)
 	check(t, contains(fmt.Sprint(labelled["Deployment/volprime"]), " --copy-labels=team,example.com/*]"))
-	for value, words := range map[string]string{"copyLabels=team": "copyLabels", "replicas=3": "replicas", "replicaCount=many": "replicaCount", "workerDefaults.proxy=x": "proxy"} {
+	for value, words := range map[string]string{"copyLabels=team": "copyLabels", "catalogNamespace=A": "catalogNamespace", "replicas=3": "replicas", "replicaCount=many": "replicaCount", "workerDefaults.proxy=x": "proxy"} {
 		_, err := offline(t, "helm", append(chart, "--set="+value)...)
 		// The error starts with the command, which has the words too.
 		if _, refusal, _ := strings.Cut(fmt.Sprint(err), "schema"); !strings.Contains(refusal, words) {
@@ -101,27 +103,85 @@ func TestChartValues(t *testing.T) {
 	}
 }
 
-// kustomizeExample builds one of the manual's kustomizations: the YAML blocks of a page, beside a driver's Deployment.
-func kustomizeExample(t *testing.T, page string) string {
+// namespaces returns the names of the Namespaces among the objects.
+func namespaces(objects map[string]*unstructured.Unstructured) (names []string) {
+	for _, key := range slices.Sorted(maps.Keys(objects)) {
+		if name, found := strings.CutPrefix(key, "Namespace/"); found {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func TestChartMovesTheCatalogAsAWhole(t *testing.T) {
+	t.Parallel()
+	for create, want := range map[string][]string{"true": {"library"}, "false": nil} {
+		objects := render(t, "helm", append(chart, "--set=catalogNamespace=library,createCatalogNamespace="+create)...)
+		if diff := cmp.Diff(want, namespaces(objects)); diff != "" {
+			t.Errorf("the Namespaces with createCatalogNamespace=%s (-want +got):\n%s", create, diff)
+		}
+		check(t, contains(fmt.Sprint(objects["Deployment/volprime"]), " --catalog-namespace=library]"))
+		check(t, contains(fmt.Sprint(objects["ValidatingAdmissionPolicy/volprime-clustervolumesources"]), ".namespace('library')", "in namespace library"))
+		for name, object := range objects {
+			if regexp.MustCompile(`volprime-catalog[^-]`).MatchString(fmt.Sprint(object)) {
+				t.Errorf("%s still names the default catalog", name)
+			}
+		}
+	}
+}
+
+// A kustomization's namespace renames every Namespace, which would then get our Pod Security label and be deleted with us.
+func TestKustomizeNamespaceLeavesTheCatalogsAlone(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		kustomization, binding string
+		want                   []string
+	}{
+		"a sidecar":  {"resources: [controller.yaml]\ncomponents: [../volprime/deploy/sidecar]", "volprime-sidecar:csi:storage", nil},
+		"an overlay": {"resources: [../volprime/deploy]\ncomponents: [../volprime/deploy/without-catalog-namespace]", "volprime", []string{"moved"}},
+	} {
+		objects := render(t, "kubectl", "kustomize", kustomization(t, "namespace: moved\n"+test.kustomization))
+		if diff := cmp.Diff(test.want, namespaces(objects)); diff != "" {
+			t.Errorf("the Namespaces of %s (-want +got):\n%s", name, diff)
+		}
+		check(t, contains(fmt.Sprint(objects["ClusterRoleBinding/"+test.binding].Object["subjects"]), "namespace:moved"))
+	}
+	if diff := cmp.Diff([]string{"volprime-catalog"}, namespaces(render(t, "kubectl", "kustomize", "../../deploy/catalog"))); diff != "" {
+		t.Errorf("the Namespaces of deploy/catalog (-want +got):\n%s", diff)
+	}
+}
+
+// kustomization writes one beside a driver's Deployment, and returns its folder. ../volprime stands for the checkout.
+func kustomization(t *testing.T, text string) string {
 	t.Helper()
-	manual, err := os.ReadFile("../../docs/" + page)
-	check(t, err)
 	root, err := tools.Root()
 	check(t, err)
 	dir := t.TempDir()
 	checkout, err := filepath.Rel(dir, root)
 	check(t, err)
-	var kustomization string
-	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(manual), -1) {
-		kustomization += strings.ReplaceAll(block[1], "../volprime", checkout)
-	}
-	check(t, os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(kustomization), 0o600))
+	check(t, os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(strings.ReplaceAll(text, "../volprime", checkout)), 0o600))
 	check(t, os.WriteFile(filepath.Join(dir, "controller.yaml"), []byte(`
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: csi-account, namespace: storage}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: csi, namespace: storage}
 spec: {template: {spec: {serviceAccountName: csi-account, containers: [{name: driver, image: driver}]}}}`), 0o600))
-	text, err := offline(t, "kubectl", "kustomize", dir)
+	return dir
+}
+
+// kustomizeExample builds the kustomization that the YAML blocks of a page of the manual make up.
+func kustomizeExample(t *testing.T, page string) string {
+	t.Helper()
+	manual, err := os.ReadFile("../../docs/" + page)
+	check(t, err)
+	var blocks string
+	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(manual), -1) {
+		blocks += block[1]
+	}
+	text, err := offline(t, "kubectl", "kustomize", kustomization(t, blocks))
 	check(t, err)
 	return text
 }

@@ -53,8 +53,8 @@ spec:
         {{- if .Values.workerDefaults }}
         - --worker-defaults=/etc/volprime/worker-defaults.yaml
         {{- end }}
-        {{- with .Values.catalogNamespace }}
-        - --catalog-namespace={{ . }}
+        {{- if ne (.Values.catalogNamespace | default "volprime-catalog") "volprime-catalog" }}
+        - --catalog-namespace={{ .Values.catalogNamespace }}
         {{- end }}
         {{- with .Values.copyLabels }}
         - {{ printf "--copy-labels=%s" (join "," .) | quote }}
