@@ -37,7 +37,7 @@ func (m Mistake) Explain() string {
 		return "Kubernetes dropped its dataSource, which takes only claims and snapshots. Create it again with dataSourceRef"
 	case DroppedNamespace:
 		return "Kubernetes dropped its dataSourceRef, as it does when that has a namespace and the feature gate CrossNamespaceVolumeDataSource is off. " +
-			"Create it again, beside its source and without that field"
+			"Create it again without that field, and name a " + v1alpha1.Kind + " beside it or a " + v1alpha1.ClusterKind
 	case UnknownKind:
 		return "Its dataSourceRef names a kind that " + v1alpha1.GroupName + " does not have. Create it again with kind: " + v1alpha1.Kind + " or " + v1alpha1.ClusterKind
 	}

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,16 +12,18 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/volprime/volprime/api/v1alpha1"
 	"github.com/volprime/volprime/test/cluster"
-	"github.com/volprime/volprime/test/tools"
 )
 
 // The fields of a claim's spec, right and wrong.
 const (
 	rightRef     = `dataSourceRef: {apiGroup: volprime.io, kind: VolumeSource, name: seed}`
 	aloneRef     = `dataSource: {apiGroup: volprime.io, kind: VolumeSource, name: seed}`
+	aloneEntry   = `dataSource: {apiGroup: volprime.io, kind: ClusterVolumeSource, name: seed}`
 	misspeltRef  = `dataSourceRef: {apiGroup: volprime.io, kind: Volumesource, name: seed}`
 	acrossRef    = `dataSourceRef: {apiGroup: volprime.io, kind: VolumeSource, name: seed, namespace: library}`
 	snapshotRef  = `dataSource: {apiGroup: snapshot.storage.k8s.io, kind: VolumeSnapshot, name: a}`
@@ -36,6 +36,7 @@ const (
 const (
 	accepted    = ""
 	useRef      = "rite dataSourceRef"
+	eitherKind  = "VolumeSource or ClusterVolumeSource"
 	useKind     = "Write kind: VolumeSource"
 	useGate     = "CrossNamespaceVolumeDataSource"
 	useDelegate = "such as volprime-local-path"
@@ -142,6 +143,7 @@ func TestClaimPolicies(t *testing.T) {
 
 	step := func(name string, test func(scene)) { t.Run(name, func(t *testing.T) { test(sceneIn(t, c)) }) }
 	step("mistakes are refused with their remedy", testMistakesAreRefused)
+	step("a tenant of the catalog is refused", testATenantsMistakeIsRefused)
 	step("other claims pass", testOtherClaimsPass)
 	step("a template's claim is refused", testATemplatesClaimIsRefused)
 	update := func(t *testing.T, round string) {
@@ -174,6 +176,7 @@ func TestClaimPoliciesOnTheOldestKubernetes(t *testing.T) {
 	check(t, c.AwaitCRDs(t.Context()))
 	testMistakesAreRefused(sceneIn(t, c))
 	testOtherClaimsPass(sceneIn(t, c))
+	t.Run("a tenant of the catalog is refused", func(t *testing.T) { testATenantsMistakeIsRefused(sceneIn(t, c)) })
 	testATemplatesClaimIsRefused(sceneIn(t, c))
 	testWritingAHook(sceneIn(t, c))
 }
@@ -181,13 +184,7 @@ func TestClaimPoliciesOnTheOldestKubernetes(t *testing.T) {
 // withComponent returns a kustomization of deploy/ and one of its components.
 func withComponent(t *testing.T, component string) string {
 	t.Helper()
-	root, err := tools.Root()
-	check(t, err)
-	dir := t.TempDir()
-	deploy, err := filepath.Rel(dir, filepath.Join(root, "deploy"))
-	check(t, err)
-	check(t, os.WriteFile(filepath.Join(dir, "kustomization.yaml"), fmt.Appendf(nil, "resources: [%[1]s]\ncomponents: [%[1]s/%[2]s]\n", deploy, component), 0o600))
-	return dir
+	return kustomization(t, "resources: [../volprime/deploy]\ncomponents: [../volprime/deploy/"+component+"]")
 }
 
 func testMistakesAreRefused(s scene) {
@@ -212,6 +209,49 @@ func testMistakesAreRefused(s scene) {
 	s.expectAnswers(alone, apply)
 	s.ApplySource("seed", plainSpec)
 	s.expectAnswers(alone, create, applyOnServer)
+}
+
+// entry is the manifest of a ClusterVolumeSource.
+func entry(name, selector string) string {
+	return "{apiVersion: volprime.io/v1alpha1, kind: ClusterVolumeSource, metadata: {name: " + name + "}, spec: {items: [{path: a, inline: b}], namespaceSelector: " + selector + "}}"
+}
+
+// applyEntry creates or edits the scene's entry of the catalog, which goes when the test ends.
+func (s scene) applyEntry(selector string) {
+	s.T.Helper()
+	s.Apply(s.T, s.Namespace, entry(s.Namespace, selector))
+	s.T.Cleanup(func() {
+		err := s.Dynamic.Resource(v1alpha1.SchemeGroupVersion.WithResource(v1alpha1.ClusterResource)).Delete(context.Background(), s.Namespace, metav1.DeleteOptions{})
+		if !apierrors.IsNotFound(err) {
+			s.Check(err)
+		}
+	})
+}
+
+func testATenantsMistakeIsRefused(s scene) {
+	s.expectAnswers(map[string]request{"alone": {claim("csi", aloneEntry), eitherKind}, "set": {statefulSet("csi", aloneEntry), eitherKind}}, apply)
+	s.MustKubectl(s.T, "label", "namespace", s.Namespace, "team=a")
+	// The answers alternate, so that each shows that the API server has seen the new selector.
+	for i, selector := range []string{
+		"{}",
+		"{matchLabels: {team: b}}",
+		"{matchLabels: {team: a}, matchExpressions: [{key: team, operator: In, values: [a, b]}, {key: team, operator: Exists}]}",
+		"{matchLabels: {team: a, other: a}}",
+		"{matchExpressions: [{key: team, operator: NotIn, values: [b]}, {key: other, operator: NotIn, values: [a]}, {key: other, operator: DoesNotExist}]}",
+		"{matchLabels: {team: a}, matchExpressions: [{key: team, operator: NotIn, values: [a]}]}",
+		"{matchLabels: {team: a}}",
+		"{matchExpressions: [{key: other, operator: In, values: [a]}]}",
+		"{matchLabels: {team: a}}",
+		"{matchExpressions: [{key: team, operator: DoesNotExist}]}",
+	} {
+		s.applyEntry(selector)
+		s.expectAnswers(map[string]request{
+			"alone":   {claim("csi", aloneEntry), []string{eitherKind, accepted}[i%2]},
+			"right":   {claim("csi", strings.Replace(aloneEntry, "dataSource", "dataSourceRef", 1)), accepted},
+			"plain":   {claim("csi", ""), accepted},
+			"excused": {claim("csi", "dataSource: {}", `, labels: {volprime.io/check-source: "false"}`), accepted},
+		}, []string{create, applyOnServer}[i/2%2])
+	}
 }
 
 func testOtherClaimsPass(s scene) {
@@ -262,7 +302,9 @@ func testATemplatesClaimIsRefused(s scene) {
 
 func testTheMutatingPolicyNeedsNoGuess(s scene) {
 	s.ApplySource("seed", plainSpec)
+	s.applyEntry("{}")
 	s.expectAnswers(map[string]request{
+		"alone-entry":    {claim("csi", aloneEntry), accepted},
 		"alone":          {claim("csi", aloneRef), accepted},
 		"empty":          {claim("csi", "dataSource: {}"), accepted},
 		"nulled":         {claim("csi", "dataSource: null"), accepted},
@@ -368,7 +410,13 @@ func testClaimsThatGotPastAreTold(s scene) {
 	gauge(3, 1, 1)
 	s.MustKubectl(s.T, "label", "pvc", "blank", "volprime.io/check-source=false", "--namespace="+s.Namespace)
 	gauge(2, 1, 1)
+
+	// So does an entry of the catalog, once it serves the claim's namespace.
+	stranger.applyEntry("{matchLabels: {tenant: 'yes'}}")
 	s.Consistently(s.T, "one warning each", time.Second, warned("across alone blank data-set-0 misspelt"))
+	s.MustKubectl(s.T, "label", "namespace", stranger.Namespace, "tenant=yes")
+	stranger.AwaitEvent("blank", "Create it again with dataSourceRef", "type=Warning")
+	gauge(3, 1, 1)
 }
 
 func TestASourceInAnotherNamespacePassesWhereTheGateIsOn(t *testing.T) {

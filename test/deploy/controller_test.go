@@ -129,7 +129,7 @@ func TestKindIsRegisteredOnceAndARestartWritesNothing(t *testing.T) {
 	s.fill("data")
 	s.Eventually(t, "a VolumePopulator", func(ctx context.Context) error {
 		kinds, err := s.Kubectl(ctx, "", "get", "volumepopulators", "--output=jsonpath={.items[*].sourceKind}")
-		return errors.Join(err, contains(kinds, `{"group":"volprime.io","kind":"VolumeSource"}`))
+		return errors.Join(err, contains(kinds, `{"group":"volprime.io","kind":"VolumeSource"}`, `{"group":"volprime.io","kind":"ClusterVolumeSource"}`))
 	})
 	first.stop()
 

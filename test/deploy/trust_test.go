@@ -29,12 +29,15 @@ func TestSourceThatEqualsAPodNeedsTheRightToCreateOne(t *testing.T) {
 
 	specs := map[string]string{"hooks": hookSpec, "pod": `{items: [{path: a, inline: b}], pod: {serviceAccountName: other}}`}
 	specs["http"] = `{items: [{path: a, inline: b}, {http: {url: "https://a.invalid/b", secretRef: {name: login}}}]}`
+	specs["claim"] = `{items: [{persistentVolumeClaim: {name: other}}]}`
 	for name, spec := range specs {
 		expectError(t, author(cluster.Source(name, spec), apply...), needsPods)
 		check(t, editor(cluster.Source(name, spec), apply...))
 	}
 
 	check(t, author(cluster.Source("plain", `{items: [{http: {url: "https://a.invalid/b"}}], pod: {}, hooks: [], caBundle: {configMapRef: {name: ca}}}`), apply...))
+	check(t, author(cluster.Source("owned", `{items: [{path: a, inline: b}], owner: {user: 999, group: 999}, cache: {}}`), apply...))
+	check(t, author(cluster.Source("upload", `{items: [{upload: {}}]}`), apply...))
 	expectError(t, author(cluster.Source("plain", hookSpec), apply...), needsPods)
 	expectError(t, viewer(cluster.Source("other", plainSpec), apply...), "forbidden")
 	// Another URL would be sent the same Secret.
@@ -45,8 +48,8 @@ func TestSourceThatEqualsAPodNeedsTheRightToCreateOne(t *testing.T) {
 	check(t, collector("", "patch", "volumesource", "hooks", "--type=merge", `--patch={"metadata": {"finalizers": ["example.com/a"]}}`))
 	check(t, collector("", "patch", "volumesource", "hooks", "--type=merge", `--patch={"metadata": {"finalizers": null}}`))
 
-	if warnings := s.MustKubectl(t, "get", "validatingadmissionpolicy", "volprime-volumesources", "--output=jsonpath={.status.typeChecking.expressionWarnings}"); warnings != "" {
-		t.Errorf("the policy has type errors: %s", warnings)
+	if warnings := s.MustKubectl(t, "get", "validatingadmissionpolicy", "volprime-volumesources", "volprime-clustervolumesources", "--output=jsonpath={.items[*].status.typeChecking.expressionWarnings}"); warnings != "" {
+		t.Errorf("the policies have type errors: %s", warnings)
 	}
 }
 

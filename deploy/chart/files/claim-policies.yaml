@@ -44,13 +44,13 @@ spec:
       (variables.ourSelector || variables.applied.contains('"dataSourceRef":{"apiGroup":"volprime.io"')))
     message: >-
       Kubernetes drops a dataSourceRef that has a namespace while the feature gate CrossNamespaceVolumeDataSource is off,
-      so the volume would be empty. Create the claim beside its source and without that field, or turn the gate on
+      so the volume would be empty. Leave that field out, and name a VolumeSource beside the claim or a ClusterVolumeSource. Or turn the gate on
   - expression: >-
       !(variables.sourceless && variables.written.exists(f, 'f:dataSource' in f && !('f:dataSourceRef' in f)) &&
       variables.applied.matches('"dataSource":[{]("apiGroup":"volprime[.]io[/"]|"kind":"(Cluster)?VolumeSource")'))
     message: >-
-      Kubernetes drops a VolumeSource from dataSource, so the volume would be empty.
-      Write dataSourceRef: {apiGroup: volprime.io, kind: VolumeSource, name: NAME} in its place
+      Kubernetes drops a VolumeSource or ClusterVolumeSource from dataSource, so the volume would be empty.
+      Write dataSourceRef in its place, with apiGroup: volprime.io and the same kind and name
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -105,8 +105,8 @@ spec:
       (s.dataSource.?apiGroup.orValue('') == 'volprime.io' ||
       s.dataSource.?apiGroup.orValue('') == '' && s.dataSource.?kind.orValue('') in ['VolumeSource', 'ClusterVolumeSource']))
     message: >-
-      a claim template has a VolumeSource in dataSource, which Kubernetes drops, so its volumes would be empty.
-      Write dataSourceRef: {apiGroup: volprime.io, kind: VolumeSource, name: NAME} in its place
+      a claim template has a VolumeSource or ClusterVolumeSource in dataSource, which Kubernetes drops, so its volumes would be empty.
+      Write dataSourceRef in its place, with apiGroup: volprime.io and the same kind and name
   - expression: >-
       !variables.added.exists(s, s.?dataSourceRef.?apiGroup.orValue('') == 'volprime.io' &&
       !(s.dataSourceRef.?kind.orValue('') in ['VolumeSource', 'ClusterVolumeSource']))

@@ -13,8 +13,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -30,7 +32,7 @@ import (
 const Reason = "SourceIgnored"
 
 const (
-	// A doubtful claim is taken to be ours if its namespace had a source by this long after it was made.
+	// A doubtful claim is taken to be ours if its namespace had a source, or was served by the catalog, by this long after it was made.
 	sourceDelay    = time.Hour
 	requestTimeout = 15 * time.Second
 
@@ -45,10 +47,14 @@ var gauge = prometheus.NewDesc("volprime_ignored_source_claims", "Claims that as
 type Reporter struct {
 	client   kubernetes.Interface
 	metadata metadata.Interface
-	// Both mirrors are indexed by namespace.
+	dynamic  dynamic.Interface
+	// claims and sources are indexed by namespace.
 	claims  *mirror.Mirror[*corev1.PersistentVolumeClaim, string]
 	sources *mirror.Mirror[*metav1.PartialObjectMetadata, string]
-	queue   workqueue.TypedRateLimitingInterface[types.NamespacedName]
+	// entries are the ClusterVolumeSources. Like sources and namespaces, they are watched only once a claim is in doubt.
+	entries    *mirror.Mirror[*unstructured.Unstructured, string]
+	namespaces *mirror.Mirror[*metav1.PartialObjectMetadata, string]
+	queue      workqueue.TypedRateLimitingInterface[types.NamespacedName]
 	// told holds the UIDs of the claims that have had their Event.
 	told    sync.Map
 	running atomic.Bool
@@ -71,6 +77,9 @@ func New(config *rest.Config) (*Reporter, error) {
 	if r.metadata, err = metadata.NewForConfig(config); err != nil {
 		return nil, fmt.Errorf("making a client: %w", err)
 	}
+	if r.dynamic, err = dynamic.NewForConfig(config); err != nil {
+		return nil, fmt.Errorf("making a client: %w", err)
+	}
 	r.claims = mirror.New(mirror.Config[*corev1.PersistentVolumeClaim, string]{
 		Keep: noteMistake, Trim: trimClaim, Index: namespaceOf[*corev1.PersistentVolumeClaim], Changed: r.claimChanged,
 	})
@@ -80,6 +89,8 @@ func New(config *rest.Config) (*Reporter, error) {
 		},
 		Index: namespaceOf[*metav1.PartialObjectMetadata], Changed: r.sourceChanged,
 	})
+	r.entries = mirror.New(mirror.Config[*unstructured.Unstructured, string]{Keep: noteSelector, Trim: trimEntry, Changed: r.entryChanged})
+	r.namespaces = mirror.New(mirror.Config[*metav1.PartialObjectMetadata, string]{Keep: noteLabels, Trim: trimNamespace, Changed: r.namespaceChanged})
 	return r, nil
 }
 
@@ -95,12 +106,22 @@ func (r *Reporter) Run(ctx context.Context) {
 	watchSources := sync.OnceFunc(func() {
 		sources := r.metadata.Resource(v1alpha1.SchemeGroupVersion.WithResource(v1alpha1.Resource))
 		watches.Go(func() { r.sources.Run(ctx, mirror.From(sources, mirror.Source{Name: v1alpha1.Resource})) })
+		entries := r.dynamic.Resource(v1alpha1.SchemeGroupVersion.WithResource(v1alpha1.ClusterResource))
+		watches.Go(func() {
+			r.entries.Run(ctx, mirror.From(entries, mirror.Source{Name: v1alpha1.ClusterResource, Optional: true}))
+		})
+	})
+	watchNamespaces := sync.OnceFunc(func() {
+		namespaces := r.metadata.Resource(corev1.SchemeGroupVersion.WithResource("namespaces"))
+		watches.Go(func() { r.namespaces.Run(ctx, mirror.From(namespaces, mirror.Source{Name: "namespaces"})) })
 	})
 	context.AfterFunc(ctx, r.queue.ShutDown)
 	for name, closed := r.queue.Get(); !closed && ctx.Err() == nil; name, closed = r.queue.Get() {
 		claim := r.claims.Get(name.Namespace, name.Name)
 		if claim != nil && claim.Annotations[doubtfulKey] != "" {
-			watchSources()
+			if watchSources(); len(r.entries.List()) > 0 {
+				watchNamespaces()
+			}
 		}
 		if err := r.tell(ctx, claim); err != nil && ctx.Err() == nil {
 			klog.FromContext(ctx).Error(err, "Cannot warn of a claim's ignored source; will try again", "claim", name.String())
@@ -142,10 +163,9 @@ func (r *Reporter) mistakeOf(claim *corev1.PersistentVolumeClaim) emptyclaim.Mis
 	if claim == nil {
 		return ""
 	}
-	meant := func(source *metav1.PartialObjectMetadata) bool {
-		return source.CreationTimestamp.Time.Before(claim.CreationTimestamp.Add(sourceDelay))
-	}
-	if claim.Annotations[doubtfulKey] != "" && !slices.ContainsFunc(r.sources.ByKey(claim.Namespace), meant) {
+	deadline := claim.CreationTimestamp.Add(sourceDelay)
+	meant := func(source *metav1.PartialObjectMetadata) bool { return source.CreationTimestamp.Time.Before(deadline) }
+	if claim.Annotations[doubtfulKey] != "" && !slices.ContainsFunc(r.sources.ByKey(claim.Namespace), meant) && !r.servedByCatalog(claim, deadline) {
 		return ""
 	}
 	return emptyclaim.Mistake(claim.Annotations[mistakeKey])
@@ -178,9 +198,13 @@ func (r *Reporter) claimChanged(before, after *corev1.PersistentVolumeClaim) {
 
 func (r *Reporter) sourceChanged(before, after *metav1.PartialObjectMetadata) {
 	if before == nil {
-		for _, claim := range r.claims.ByKey(after.Namespace) {
-			r.claimChanged(nil, claim)
-		}
+		r.reconsider(r.claims.ByKey(after.Namespace))
+	}
+}
+
+func (r *Reporter) reconsider(claims []*corev1.PersistentVolumeClaim) {
+	for _, claim := range claims {
+		r.claimChanged(nil, claim)
 	}
 }
 
