@@ -28,28 +28,20 @@ func (s *session) controllers(ctx context.Context) ([]*appsv1.Deployment, error)
 
 // catalogNamespace goes by the controller's flag, for a user who may see that.
 func (s *session) catalogNamespace(ctx context.Context) string {
-	if s.catalogName == "" {
-		deployments, _ := s.controllers(ctx)
-		s.catalogName = cmp.Or(s.temporariesNamespace, catalogFlag(deployments), v1alpha1.DefaultCatalogNamespace)
+	if s.catalogName = cmp.Or(s.catalogName, s.temporariesNamespace); s.catalogName != "" {
+		return s.catalogName
 	}
-	return s.catalogName
-}
-
-func catalogFlag(deployments []*appsv1.Deployment) string {
-	const flag = "--catalog-namespace"
+	// The base install is found by its label, which spares a list of every workload.
+	var found []installation
+	deployments, err := s.controllers(ctx)
 	for _, deployment := range deployments {
-		for _, container := range deployment.Spec.Template.Spec.Containers {
-			args := slices.Concat(container.Command, container.Args)
-			for i, arg := range args {
-				if value, found := strings.CutPrefix(arg, flag+"="); found {
-					return value
-				} else if arg == flag && i+1 < len(args) {
-					return args[i+1]
-				}
-			}
-		}
+		found = append(found, installationsIn("deployment", deployment, &deployment.Spec.Template)...)
 	}
-	return ""
+	if len(found) == 0 && err == nil {
+		found, _ = s.installations(ctx)
+	}
+	s.catalogName = cmp.Or(cmp.Or(catalogsOf(found)...), v1alpha1.DefaultCatalogNamespace)
+	return s.catalogName
 }
 
 // catalogTemporaries returns a claim's temporary claim in the catalog namespace, and what was made for that in turn.

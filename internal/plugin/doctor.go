@@ -74,6 +74,10 @@ type doctor struct {
 	// allVolumes is nil if they cannot be listed.
 	allVolumes []*corev1.PersistentVolume
 	volumesErr error
+	// installed and catalogs are set by findCatalogs. catalogGuessed says that no controller's flag could be read.
+	installed      []installation
+	catalogs       []string
+	catalogGuessed bool
 }
 
 func (s *session) doctorCommand() *cobra.Command {
@@ -133,6 +137,9 @@ func (s *session) diagnose(ctx context.Context, allNamespaces bool) (*diagnosis,
 		}
 	}
 	readyMade := s.prefix == v1alpha1.GroupName
+	if readyMade {
+		d.findCatalogs(ctx)
+	}
 	result := &diagnosis{TypeMeta: outputKind("Diagnosis"), Namespace: d.scope}
 	for _, c := range []struct {
 		name, title string

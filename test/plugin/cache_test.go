@@ -131,13 +131,19 @@ spec: {namespaceSelector: {matchLabels: {team: shop}}, items: [{http: {url: "htt
 func TestDoctorFindsAnOpenCatalog(t *testing.T) {
 	s := newScene(t)
 	s.admin.run("doctor").expect(0, "Admission policies\n +ok", "ok +namespace/volprime-catalog")
+	s.Apply(t, s.Namespace, `{apiVersion: apps/v1, kind: Deployment, metadata: {name: csi}, spec: {replicas: 0, selector: {matchLabels: {app: csi}}, template: {metadata: {labels: {app: csi}},
+spec: {containers: [{name: volprime, image: a, args: [controller, --worker-image=a, --catalog-namespace=`+s.Namespace+`]}]}}}}`)
+	s.admin.run("doctor").expect(1, "guards another namespace than "+s.Namespace, "problem +deployment/csi .*the controller may not", "ok +namespace/volprime-catalog")
+	s.MustKubectl(t, "delete", "deployment", "csi", "-n", s.Namespace)
+
 	const binding = "validatingadmissionpolicybinding/volprime-clustervolumesources"
 	enforce := func(action string) string { return `--patch={"spec":{"validationActions":["` + action + `"]}}` }
 	s.MustKubectl(t, "patch", binding, enforce("Warn"))
 	defer s.MustKubectl(t, "patch", binding, enforce("Deny"))
 	s.MustKubectl(t, "create", "rolebinding", "open", "-n", v1alpha1.DefaultCatalogNamespace, "--clusterrole=edit", "--group=system:authenticated")
 	defer s.MustKubectl(t, "delete", "rolebinding", "open", "-n", v1alpha1.DefaultCatalogNamespace)
-	s.until(s.admin, "problem +every account may get secrets", "doctor").expect(1, "problem +policy volprime-clustervolumesources is not enforced")
+	s.until(s.admin, "problem +every account may get secrets", "doctor").
+		expect(1, "problem +policy volprime-clustervolumesources is not enforced", "problem +every account may create claims")
 }
 
 func TestAutomaticSizeAllowsForXFS(t *testing.T) {
