@@ -95,6 +95,9 @@ var cases = []specCase{
 	{"a secret folder", items(`{http: {secretRef: {name: s}, checksums: "http://h/SUMS", include: [a]}}`), ""},
 	{"a member", items(`{member: a.vmdk, http: {url: "http://h/f"}}`, `{member: a.vmdk, unpack: DiskImage, http: {url: "http://h/f"}}`), ""},
 	{"git without submodules and LFS", items(`{git: {url: "https://h/r", submodules: false, lfs: false}}`), ""},
+	{"an owner", with("owner: {user: 999}"), ""},
+	{"an owner beside fsGroup", with("owner: {user: 1, group: 2147483647}\npod: {securityContext: {fsGroup: 5}}"), ""},
+	{"an upload", items(`{upload: {}}`), ""},
 	{"a PostAbort hook", hook("events: [PostAbort]"), ""},
 
 	{"no items", "retry: {limit: 1}", "spec.items"},
@@ -173,6 +176,12 @@ var cases = []specCase{
 	{"a revision that climbs", items(`{huggingFace: {repo: a/b, revision: ../x}}`), "spec.items[0].huggingFace.revision"},
 	{"git over ssh", items(`{git: {url: "git@example.com:a/b.git"}}`), "spec.items[0].git.url"},
 	{"a refspec", items(`{git: {url: "https://h/r", ref: "a:b"}}`), "spec.items[0].git.ref"},
+
+	{"root as the owner", with("owner: {user: 0}"), "spec.owner.user"},
+	{"root as the owner's group", with("owner: {user: 999, group: 0}"), "spec.owner.group"},
+	{"an owner without a user", with("owner: {group: 999}"), "spec.owner.user"},
+	{"an owner beside runAsUser", with("owner: {user: 999}\npod: {securityContext: {runAsUser: 999}}"), "spec.owner"},
+	{"an owner beside runAsGroup", with("owner: {user: 999}\npod: {securityContext: {runAsGroup: 999}}"), "spec.owner"},
 
 	{"a CA bundle without a ConfigMap", with("caBundle: {}"), "spec.caBundle.configMapRef"},
 	{"a bad account name", with("pod: {serviceAccountName: Reader}"), "spec.pod.serviceAccountName"},

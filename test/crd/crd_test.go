@@ -1,4 +1,4 @@
-// Package crd tests the VolumeSource CRD on a real API server, and that Validate agrees with it.
+// Package crd tests the CRDs on a real API server, and that Validate agrees with them.
 package crd
 
 import (
@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -34,7 +35,7 @@ func withCRD(t *testing.T) *cluster.Cluster {
 	install.Do(func() {
 		c.MustKubectl(t, "apply", "-f", "deploy/crds")
 		c.Eventually(t, "the kind to be served", func(ctx context.Context) error {
-			_, err := c.Kubectl(ctx, "", "get", "vsrc")
+			_, err := c.Kubectl(ctx, "", "get", "vsrc,cvsrc")
 			return err
 		})
 	})
@@ -51,7 +52,11 @@ func create(t *testing.T, c *cluster.Cluster, text string) (*unstructured.Unstru
 	if err := yaml.Unmarshal([]byte(text), object); err != nil {
 		t.Fatal(err)
 	}
-	return c.Dynamic.Resource(v1alpha1.SchemeGroupVersion.WithResource(v1alpha1.Resource)).Namespace("default").
+	resource, namespace := v1alpha1.Resource, "default"
+	if object.GetKind() == v1alpha1.ClusterKind {
+		resource, namespace = v1alpha1.ClusterResource, ""
+	}
+	return c.Dynamic.Resource(v1alpha1.SchemeGroupVersion.WithResource(resource)).Namespace(namespace).
 		Create(t.Context(), object, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldValidation: metav1.FieldValidationStrict})
 }
 
@@ -98,6 +103,26 @@ func TestTheAPIServerAndValidateAgree(t *testing.T) {
 	}
 }
 
+func TestAnEntryOfTheCatalogHasASourcesRulesAndItsOwn(t *testing.T) {
+	c := withCRD(t)
+	const everyone = "\nnamespaceSelector: {}"
+	entries := []specCase{
+		{"a selector", with("namespaceSelector: {matchLabels: {a: b}, matchExpressions: [{key: c, operator: Exists}]}"), ""},
+		{"no selector", with(""), "spec.namespaceSelector"},
+		{"a null selector", with("namespaceSelector: null"), "spec.namespaceSelector"},
+	}
+	for _, tc := range slices.Concat(cases, undecodable) {
+		if strings.Contains(tc.spec, "{upload:") && tc.field == "" {
+			tc.field = "spec"
+		}
+		entries = append(entries, specCase{tc.name, tc.spec + everyone, tc.field})
+	}
+	for _, tc := range entries {
+		_, err := create(t, c, strings.Replace(manifest("entry", tc.spec), v1alpha1.Kind, v1alpha1.ClusterKind, 1))
+		wantVerdict(t, tc.name+": the API server", err, tc.field)
+	}
+}
+
 func TestWhatGoCannotDecodeIsNeverStored(t *testing.T) {
 	c := withCRD(t)
 	for _, tc := range undecodable {
@@ -137,7 +162,7 @@ func TestKubectlGet(t *testing.T) {
 // An example in the manual is a whole manifest, a spec's pod, or an item's source on each line.
 func TestTheManualsExamplesApply(t *testing.T) {
 	c := withCRD(t)
-	for _, page := range []string{"volumesource.md", "sources.md"} {
+	for _, page := range []string{"volumesource.md", "sources.md", "catalog.md"} {
 		text, err := os.ReadFile("../../docs/" + page)
 		examples := regexp.MustCompile("(?s)```yaml\n(.*?)\n```").FindAllStringSubmatch(string(text), -1)
 		if err != nil || len(examples) == 0 {

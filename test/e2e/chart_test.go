@@ -41,13 +41,14 @@ func (s scene) claimsInFlight() string {
 func TestChartInstallsUpgradesMidPopulationAndUninstalls(t *testing.T) {
 	s := newScene(t)
 	t.Cleanup(func() { check(t, install(context.Background(), s.Cluster, "deploy")) })
-	// The base install goes, but for its empty namespace, which would take seconds.
+	// The base install goes, but for its empty namespaces, which would take seconds.
 	s.MustKubectl(t, "delete", "deployment", "volprime", "--cascade=foreground", "--namespace="+systemNamespace)
 	s.MustKubectl(t, "delete", "-k", "deploy/common", "--ignore-not-found")
 	s.MustKubectl(t, "delete", "-f", "deploy/rbac.yaml")
 	home := s.NewNamespace()
+	catalog := home + "-catalog"
 	release := func(verb string, args ...string) {
-		s.helm(append([]string{verb, "volprime", "../../deploy/chart", "--namespace=" + home}, args...)...)
+		s.helm(append([]string{verb, "volprime", "../../deploy/chart", "--namespace=" + home, "--set=catalogNamespace=" + catalog}, args...)...)
 		check(t, awaitRollout(t.Context(), s.Cluster, home, "volprime"))
 	}
 	release("install")
@@ -72,7 +73,11 @@ func TestChartInstallsUpgradesMidPopulationAndUninstalls(t *testing.T) {
 	file.finish()
 	s.applySource("defaults", `items: [{path: a, http: {url: "http://files.invalid/a"}}, {path: b, http: {url: %q}}]`, secure)
 	withDefaults := s.createClaim("defaults", class, "defaults")
+	s.createEntry()
+	tenants := s.createClaim("tenants", class, s.Namespace, fromCatalog)
 	s.awaitFilled(claim)
+	s.awaitFilled(tenants)
+	s.In(catalog).AwaitEvent("volprime-prime-"+string(tenants.UID), "")
 	s.awaitFilled(withDefaults)
 	if listed := s.claimsInFlight(); strings.Contains(listed, s.Namespace) {
 		t.Errorf("the manual's command lists finished claims:\n%s", listed)
@@ -91,5 +96,8 @@ func TestChartInstallsUpgradesMidPopulationAndUninstalls(t *testing.T) {
 	if got, want := output(), sha256Of(content)+"  -\nproxied files.invalid\ntrusted\n"; got != want {
 		t.Errorf("after the uninstall the claims hold %q, want %q", got, want)
 	}
-	s.kubectl("get", "volumesource", "slow")
+	s.kubectl("get", "volumesource/slow", "clustervolumesource/"+s.Namespace)
+	if phase := s.kubectl("get", "namespace", catalog, "--output=jsonpath={.status.phase}"); phase != "Active" {
+		t.Errorf("after the uninstall the catalog namespace is %s", phase)
+	}
 }

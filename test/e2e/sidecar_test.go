@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/volprime/volprime/api/v1alpha1"
 	"github.com/volprime/volprime/test/cluster"
 	"github.com/volprime/volprime/test/csidriver"
 )
@@ -50,6 +51,22 @@ func (s scene) startSidecar(driver *csidriver.Driver) string {
 	return namespace
 }
 
+// createEntry makes a ClusterVolumeSource that is named for the namespace and serves it alone, until the test ends.
+func (s scene) createEntry() {
+	s.T.Helper()
+	s.apply(fmt.Sprintf(`{apiVersion: volprime.io/v1alpha1, kind: ClusterVolumeSource, metadata: {name: %[1]s},
+spec: {items: [{path: a, inline: b}], namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}}}`, s.Namespace))
+	s.T.Cleanup(func() {
+		_, err := s.Kubectl(context.Background(), "", "delete", v1alpha1.ClusterResource, s.Namespace)
+		s.Check(err)
+	})
+}
+
+// fromCatalog is an edit for createClaim.
+func fromCatalog(claim *corev1.PersistentVolumeClaim) {
+	claim.Spec.DataSourceRef.Kind = v1alpha1.ClusterKind
+}
+
 func TestSidecarsServeOnlyTheirOwnDriversClaims(t *testing.T) {
 	s := newScene(t)
 	s.rollOut("- {op: replace, path: /spec/replicas, value: 0}")
@@ -75,7 +92,11 @@ func TestSidecarsServeOnlyTheirOwnDriversClaims(t *testing.T) {
 			return err
 		})
 	}
-	for claim := range served {
+	s.createEntry()
+	tenants := s.createClaim("tenants", classes[1], s.Namespace, fromCatalog)
+	served[tenants] = served[kept[1]]
+	s.awaitFilled(tenants)
+	for _, claim := range slices.Concat(kept, aborted) {
 		s.Eventually(t, claim.Name+" to have a worker", func(ctx context.Context) error {
 			_, err := s.Client.CoreV1().Pods(s.Namespace).Get(ctx, "populate-"+string(claim.UID), metav1.GetOptions{})
 			return err
@@ -96,8 +117,14 @@ func TestSidecarsServeOnlyTheirOwnDriversClaims(t *testing.T) {
 	file.finish()
 	for i, claim := range kept {
 		s.awaitFilled(claim)
-		if volumes := drivers[i].Volumes(classes[i]); len(volumes) != 1 || volumes[0].Name != s.Current(claim).Spec.VolumeName {
-			t.Errorf("%s holds %v, want only the volume of %s", drivers[i].Name(), volumes, claim.Name)
+		var volumes []string
+		for _, volume := range drivers[i].Volumes(classes[i]) {
+			if volume.Name != s.Current(tenants).Spec.VolumeName {
+				volumes = append(volumes, volume.Name)
+			}
+		}
+		if !slices.Equal(volumes, []string{s.Current(claim).Spec.VolumeName}) {
+			t.Errorf("%s holds %v besides the tenant's volume, want only that of %s", drivers[i].Name(), volumes, claim.Name)
 		}
 	}
 	s.awaitFilled(contested)
