@@ -55,7 +55,7 @@ type Unpacker struct {
 	Scratch string
 	// Warn is told what an archive has that is not kept. It may be told the same many times.
 	Warn func(text string)
-	// SizesOnly stops at an index or at a disk's tables, where a file has them. Entries may then come without content,
+	// SizesOnly stops at an index or at a disk's header or tables, where a file has them. Entries may then come without content,
 	// and a disk may be left unwritten.
 	SizesOnly bool
 }

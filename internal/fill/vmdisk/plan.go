@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"hash"
 	"hash/maphash"
 	"io"
@@ -132,8 +133,17 @@ func decode[T any](p *plan, offset int64, order binary.ByteOrder, h *T) ([]byte,
 	return b, err
 }
 
-// entries calls visit for each entry of one table, which may be of any length.
+// errSized ends a listing under SizeOnly. It comes in the place of tables that only a spool could reach.
+var errSized = errors.New("the disk's size is known")
+
+// headerOnly reports a stream of which only the disk's size is wanted.
+func (p *plan) headerOnly() bool { return p.SizeOnly && p.spool != nil }
+
+// entries calls visit for each entry of one table, which may be of any length. The disk's size must be set.
 func (p *plan) entries(offset, count, size int64, visit func(i int64, entry []byte) error) error {
+	if p.headerOnly() {
+		return errSized
+	}
 	if p.spool == nil && p.log == nil && count > 0 && count > (p.in.Size()-offset)/size {
 		return p.truncated()
 	}
@@ -188,6 +198,9 @@ func (p *plan) tables(list []table, size int64, visit func(guest int64, table []
 	}
 	// An image with little data in many places is largely tables, which by range would be fetched twice.
 	if p.spool == nil && int64(len(list))*size > p.in.Size()/10 {
+		if p.SizeOnly {
+			return errSized
+		}
 		p.spool = &spool{from: io.NewSectionReader(p.in.Forward(), 0, p.in.Size()), scratch: p.Scratch}
 	}
 	buffer := make([]byte, min(int64(len(list)), tableBytes/size)*size)

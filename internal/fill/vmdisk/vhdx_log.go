@@ -97,8 +97,10 @@ func replayVHDXLog(p *plan, h *vhdxHeader) error {
 	if head.FlushedSize > maxDiskSize || head.LastSize > maxDiskSize {
 		return p.corrupt("its log states an impossible size")
 	}
-	if n, err := p.peek(make([]byte, 1), max(int64(head.FlushedSize)-1, 0)); err != nil || n == 0 {
-		return cmp.Or(err, p.truncated())
+	if !p.headerOnly() {
+		if n, err := p.peek(make([]byte, 1), max(int64(head.FlushedSize)-1, 0)); err != nil || n == 0 {
+			return cmp.Or(err, p.truncated())
+		}
 	}
 	log := &vhdxLog{fileSize: int64(head.LastSize)}
 	for _, e := range active {

@@ -6,6 +6,7 @@ package vmdisk
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -42,7 +43,7 @@ type Converter struct {
 	Scratch string
 	// Warn is told what the disk's user should know.
 	Warn func(text string)
-	// SizeOnly writes nothing of an image whose tables or length give its size.
+	// SizeOnly writes nothing of an image whose header or length gives its size. Of a stream it reads only that header.
 	SizeOnly bool
 }
 
@@ -119,7 +120,7 @@ func (c *Converter) Convert(ctx context.Context, head []byte, in Input, out Outp
 	}
 	p := c.newPlan(ctx, fault(f.name), in)
 	defer p.close()
-	if err := f.list(p); err != nil {
+	if err := f.list(p); err != nil && !errors.Is(err, errSized) {
 		return Disk{}, err
 	}
 	disk := Disk{Size: p.size, Raw: p.fault == rawName}

@@ -115,6 +115,23 @@ func TestAnImageThatIsMostlyTablesPassesOnce(t *testing.T) {
 	}
 }
 
+func TestTheSizeOfAStreamTakesOnlyItsHeader(t *testing.T) {
+	eachFormat(t, func(t *testing.T, f vmimage.Format, _ uint64) {
+		if f.Name == "VHD fixed" {
+			t.Skip("only its end tells its size")
+		}
+		// A table for the disk's second part follows the data of its first.
+		image, disk := f.Make(t, vmimage.Layout{Size: 40 * mib, Writes: []vmimage.Write{{Length: 10 * mib}, {Offset: 39 * mib, Length: 512}}})
+		in := asStream(t, image)
+		// A spool that outgrows its memory fails without its folder.
+		c := Converter{Scratch: t.TempDir() + "/absent", Warn: func(string) {}, SizeOnly: true}
+		got, err := c.Convert(t.Context(), image[:1024], in, nil)
+		if read := len(image) - in.stream.(*bytes.Reader).Len(); err != nil || got.Size != int64(len(disk)) || read > 4*mib {
+			t.Errorf("got a size of %d for %d, after %d bytes: %v", got.Size, len(disk), read, err)
+		}
+	})
+}
+
 // edit writes text at an offset from the first place that has a mark.
 type edit struct {
 	mark   string
