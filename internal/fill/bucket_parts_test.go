@@ -41,29 +41,27 @@ func inParts(data []byte, sizes []int, algorithm string, newHash func() hash.Has
 
 func TestS3CompositeChecksumsAreVerified(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct {
-		sizes    []int
-		verifies bool
-	}{
-		"one part":                  {[]int{100}, true},
-		"even parts":                {[]int{2 * mib, 2 * mib, 2 * mib, 77}, true},
-		"uneven parts":              {[]int{mib, 3*mib + 1, 5, mib}, true},
-		"parts that only look even": {[]int{2 * mib, mib, 3 * mib, 77}, false},
+	for name, sizes := range map[string][]int{
+		"one part":                  {100},
+		"even parts":                {2 * mib, 2 * mib, 2 * mib, 77},
+		"uneven parts":              {mib, 3*mib + 1, 5, mib},
+		"parts that only look even": {2 * mib, mib, 3 * mib, 77},
 	} {
 		size := 0
-		for _, n := range c.sizes {
+		for _, n := range sizes {
 			size += n
 		}
 		for algorithm, newHash := range map[string]func() hash.Hash{"Sha256": sha256.New, "Crc32": func() hash.Hash { return crc32.NewIEEE() }} {
 			t.Run(name+", "+algorithm, func(t *testing.T) {
 				t.Parallel()
-				store := inParts(random(1, size), c.sizes, algorithm, newHash)
-				if o := store.fill(t, "").succeeded(t); (len(o.Warnings) == 0) != c.verifies {
-					t.Errorf("the warnings are %q", o.Warnings)
-				}
-				store.arrived(t)
-				if store.damage = true; c.verifies {
-					store.fill(t, "a").failed(t, forGood, "checksum mismatch")
+				for _, key := range []string{"", "a"} {
+					store := inParts(random(1, size), sizes, algorithm, newHash)
+					if o := store.fill(t, key).succeeded(t); len(o.Warnings) > 0 {
+						t.Errorf("the warnings are %q", o.Warnings)
+					}
+					store.arrived(t)
+					store.damage = true
+					store.fill(t, key).failed(t, forGood, "checksum mismatch")
 				}
 			})
 		}

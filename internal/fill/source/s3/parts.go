@@ -2,6 +2,7 @@ package s3
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -21,6 +22,8 @@ type part struct {
 	size int64
 	sum  string
 }
+
+type objectVersion struct{ key, version string }
 
 // parts asks about the parts of an object that has a composite checksum.
 type parts struct {
@@ -45,6 +48,9 @@ func (s *store) compositeDigest(ctx context.Context, object bucket.Object, heade
 	if p.count < 2 || p.count > maxParts {
 		return nil, nil
 	}
+	if ends, known := s.partEnds.Load(objectVersion{object.Key, object.Version}); known {
+		return p.digest(ctx, ends.([]int64)), nil
+	}
 	outer, err := p.ask(ctx, 1, p.count)
 	if err != nil {
 		return nil, unlessRefused(err)
@@ -59,9 +65,13 @@ func (s *store) compositeDigest(ctx context.Context, object bucket.Object, heade
 	if ends == nil {
 		return nil, nil
 	}
-	digest := composite.Over(ends)
+	return p.digest(ctx, ends), nil
+}
+
+func (p parts) digest(ctx context.Context, ends []int64) *source.Digest {
+	digest := p.composite.Over(ends)
 	digest.Review = func(mismatch error) error { return p.review(ctx, ends, mismatch) }
-	return digest, nil
+	return digest
 }
 
 func unlessRefused(err error) error {
@@ -88,7 +98,8 @@ func (p parts) ends(all []part) []int64 {
 	return ends[:len(ends)-1]
 }
 
-// review accepts an object that was hashed at the wrong ends, or whose store means something else by a composite.
+// review has an object that was hashed at the wrong ends fetched again. It accepts one whose store means something else
+// by a composite.
 func (p parts) review(ctx context.Context, hashedAt []int64, mismatch error) error {
 	all, err := p.askAll(ctx)
 	if err != nil {
@@ -98,9 +109,14 @@ func (p parts) review(ctx context.Context, hashedAt []int64, mismatch error) err
 	for i := range all {
 		sums[i] = all[i].sum
 	}
-	if !slices.Equal(p.ends(all), hashedAt) || p.composite.Contradicts(sums) {
+	ends := p.ends(all)
+	if ends == nil || p.composite.Contradicts(sums) {
 		p.store.env.Warn("some objects of %s were uploaded in parts that do not fit their checksum, which thus did not verify them", p.store.spec.URL)
 		return nil
+	}
+	if !slices.Equal(ends, hashedAt) {
+		p.store.partEnds.Store(objectVersion{p.object.Key, p.object.Version}, ends)
+		return fmt.Errorf("%w, or rather has parts of uneven sizes, which its checksum must follow", failure.ErrChanged)
 	}
 	return mismatch
 }

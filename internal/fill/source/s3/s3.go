@@ -12,6 +12,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,10 +34,11 @@ func New(env *source.Env, spec *v1alpha1.S3Source, identity bool) (source.Source
 	if spec.Endpoint == "" {
 		region = cmp.Or(region, podRegion())
 	}
+	partEnds := &sync.Map{}
 	return bucket.New(env, bucket.Options{
 		URL: spec.URL, Key: key, SHA256: spec.SHA256, SHA512: spec.SHA512, Filter: spec.Filter,
 		Connect: func(context.Context) (bucket.Store, error) {
-			s := &store{env: env, spec: spec, bucket: name, credentials: credentials}
+			s := &store{env: env, spec: spec, bucket: name, credentials: credentials, partEnds: partEnds}
 			return s, s.moveTo(cmp.Or(region, defaultRegion))
 		},
 	})
@@ -52,6 +54,8 @@ type store struct {
 	spec        *v1alpha1.S3Source
 	bucket      string
 	credentials credentials
+	// partEnds holds, by objectVersion, where the parts end of an object that only seemed to have even ones.
+	partEnds *sync.Map
 
 	// These change only until a request has succeeded, and so before any object is opened.
 	settled atomic.Bool
