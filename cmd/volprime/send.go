@@ -105,6 +105,8 @@ func (o *sendOptions) open(ctx context.Context) (*sender.Data, error) {
 		case found != o.expect:
 			return nil, otherData(found, o.expect)
 		}
+		// Only a golden volume has a fingerprint.
+		o.Immutable = true
 	}
 	return sender.OpenVolume(ctx, o.Volume)
 }

@@ -107,9 +107,9 @@ func (u *uploader) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var keep func(string) bool
+	var keep sender.Filter
 	if len(u.include)+len(u.exclude) > 0 {
-		keep = filter.Keeps
+		keep = filter
 	}
 	if u.data, err = sender.OpenLocal(ctx, u.local, keep); err != nil {
 		return fmt.Errorf("reading the data to upload: %w", err)
@@ -130,7 +130,7 @@ func (u *uploader) open(ctx context.Context) error {
 	return nil
 }
 
-// verify compares the file with --sha256. A change after its listing is noticed when it is sent.
+// verify compares the file with --sha256, and has the worker do the same with what reaches it.
 func (u *uploader) verify(ctx context.Context) error {
 	f, err := os.Open(u.local)
 	if err != nil {
@@ -142,8 +142,10 @@ func (u *uploader) verify(ctx context.Context) error {
 	if _, err := io.Copy(sum, f); err != nil {
 		return err
 	}
-	if got, want := fmt.Sprintf("%x", sum.Sum(nil)), strings.TrimPrefix(u.sha256, "sha256:"); !strings.EqualFold(got, want) {
+	got := fmt.Sprintf("%x", sum.Sum(nil))
+	if want := strings.TrimPrefix(u.sha256, "sha256:"); !strings.EqualFold(got, want) {
 		return fmt.Errorf("checksum mismatch: --sha256 is %s, but %s has %s", want, u.local, got)
 	}
+	u.data.Offer.SHA256 = got
 	return nil
 }

@@ -62,7 +62,10 @@ type Offer struct {
 	// Files and Usage are a Folder's.
 	Files int64          `json:"files,omitempty"`
 	Usage capacity.Usage `json:"usage,omitzero"`
-	// Revision is a hash of the listing. Version also changes with a write that left sizes and times as they were.
+	// SHA256, unless empty, is the digest that a file or a device must have when it arrives, in hexadecimal.
+	SHA256 string `json:"sha256,omitempty"`
+	// Revision is a hash of the listing, and for a device random. Version also changes with a write that left sizes
+	// and times as they were.
 	Revision string `json:"revision"`
 	Version  string `json:"version"`
 	// InUse says that the data may change under its Version, so that a place in a folder means nothing later.

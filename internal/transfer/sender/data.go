@@ -11,6 +11,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 
 	"github.com/volprime/volprime/internal/fill/failure"
 	"github.com/volprime/volprime/internal/transfer"
@@ -41,6 +42,8 @@ type Volume struct {
 	Length int64
 	// InUse puts up with changes.
 	InUse bool
+	// Immutable says that nothing ever writes to a device, so that one sender can go on from where another stopped.
+	Immutable bool
 }
 
 // OpenVolume lists a volume. A folder keeps its owners and extended attributes.
@@ -51,6 +54,10 @@ func OpenVolume(ctx context.Context, v Volume) (*Data, error) {
 	}
 	if v.InUse {
 		data.Offer.InUse, data.Offer.Version = true, rand.Text()
+	}
+	if data.Offer.Kind == transfer.Device {
+		// A device has no time of modification, and samples miss most writes. This revision equals no other.
+		data.Offer.Revision = "unknown:" + strings.ToLower(rand.Text())
 	}
 	return data, nil
 }
@@ -66,7 +73,7 @@ func (v Volume) open(ctx context.Context) (*Data, error) {
 	case !info.IsDir() && !whole:
 		return nil, failure.Permanentf("the claim is a block device, so it has no path %.300q: take the path out", v.Path)
 	case !info.IsDir():
-		return openDevice(v.From, info, v.Length, v.InUse)
+		return v.openDevice(info)
 	}
 	root, err := os.OpenRoot(v.From)
 	if err != nil {
@@ -107,23 +114,27 @@ func explain(err error) error {
 	return err
 }
 
+// Filter chooses from a folder by slash-separated paths.
+type Filter interface {
+	// Keeps is asked about a folder with a slash at the path's end. One that it rejects stays if anything in it does.
+	Keeps(path string) bool
+	// MayKeepIn is false for a folder of which nothing is kept, which is then not read.
+	MayKeepIn(folder string) bool
+}
+
 // OpenLocal lists a user's file, device or folder. Its owners and extended attributes would mean nothing in a cluster.
-// keep, unless nil, chooses a folder's files and links by their paths, and leaves out the folders that then hold none.
-func OpenLocal(ctx context.Context, name string, keep func(path string) bool) (*Data, error) {
-	data, err := openLocal(ctx, name, keep)
+// filter may be nil.
+func OpenLocal(ctx context.Context, name string, filter Filter) (*Data, error) {
+	data, err := openLocal(ctx, name, filter)
 	if err != nil {
 		return nil, err
-	}
-	if data.Offer.Kind == transfer.Device {
-		// Nothing would show that it was written to since an earlier upload.
-		data.Offer.Version = rand.Text()
 	}
 	// A claim's revision is all that tells a later upload whether the claim has its data.
 	data.Offer.Revision = data.Offer.Version
 	return data, nil
 }
 
-func openLocal(ctx context.Context, name string, keep func(string) bool) (*Data, error) {
+func openLocal(ctx context.Context, name string, filter Filter) (*Data, error) {
 	info, err := os.Stat(name)
 	switch {
 	case err != nil:
@@ -133,9 +144,9 @@ func openLocal(ctx context.Context, name string, keep func(string) bool) (*Data,
 		if err != nil {
 			return nil, err
 		}
-		return openFolder(ctx, &folder{root: root, isVolume: true, keep: keep})
+		return openFolder(ctx, &folder{root: root, isVolume: true, filter: filter})
 	case !info.Mode().IsRegular():
-		return openDevice(name, info, 0, false)
+		return Volume{From: name}.openDevice(info)
 	}
 	f, err := os.Open(name)
 	if err != nil {

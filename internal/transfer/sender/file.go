@@ -2,6 +2,7 @@ package sender
 
 import (
 	"cmp"
+	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -52,7 +53,8 @@ func openFile(f *os.File, name string, inUse bool) (*Data, error) {
 	})
 }
 
-func openDevice(name string, info fs.FileInfo, length int64, inUse bool) (*Data, error) {
+func (v Volume) openDevice(info fs.FileInfo) (*Data, error) {
+	name, length := v.From, v.Length
 	if !info.Mode().IsRegular() && info.Mode().Type() != fs.ModeDevice {
 		return nil, failure.Permanentf("%s is not a folder, a regular file or a block device", name)
 	}
@@ -69,9 +71,14 @@ func openDevice(name string, info fs.FileInfo, length int64, inUse bool) (*Data,
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	device := newFile(f, name, info, inUse)
+	device := newFile(f, name, info, v.InUse)
 	device.size = cmp.Or(length, size)
-	return device.offer(transfer.Offer{Kind: transfer.Device})
+	data, err := device.offer(transfer.Offer{Kind: transfer.Device})
+	if err == nil && device.listed == nil && !v.Immutable {
+		// Nothing would show that it was written to since an earlier sender read it.
+		data.Offer.Version = rand.Text()
+	}
+	return data, err
 }
 
 // offer completes o. A sample of the content stands in where times say little, as on a device.
@@ -79,7 +86,7 @@ func (f *file) offer(o transfer.Offer) (*Data, error) {
 	const samples, sampleSize = 64, 4096
 	o.Size = f.size
 	sum := sha256.New()
-	fmt.Fprintf(sum, "%s %q %d %v\n", o.Kind, o.Name, o.Size, o.ModTime)
+	fmt.Fprintf(sum, "%s %q %d %o %v\n", o.Kind, o.Name, o.Size, o.Mode, o.ModTime)
 	last := max(f.size-sampleSize, 0)
 	for i := range int64(samples + 1) {
 		at := last / samples * i

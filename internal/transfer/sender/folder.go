@@ -20,8 +20,8 @@ type folder struct {
 	root *os.Root
 	// exact keeps owners and extended attributes. isVolume leaves out lost+found.
 	exact, inUse, isVolume bool
-	// keep is nil to keep all.
-	keep func(path string) bool
+	// filter is nil to keep all.
+	filter Filter
 	// listed has a checksum of each entry as it was offered.
 	listed []uint32
 }

@@ -5,7 +5,6 @@ package sender
 import (
 	"errors"
 	"io/fs"
-	"math"
 	"net/url"
 	"os"
 	"strings"
@@ -29,20 +28,6 @@ func systemOf(info fs.FileInfo) system {
 func modeOf(info fs.FileInfo) int64 { return int64(info.Sys().(*syscall.Stat_t).Mode & 0o7777) }
 
 func readLink(dir *os.Root, base string) (string, error) { return dir.Readlink(base) }
-
-// seekData returns the first run from at on that is not a hole. All is data where the file system does not tell.
-func seekData(f *os.File, at int64) (from, to int64) {
-	from, err := f.Seek(at, unix.SEEK_DATA)
-	if errors.Is(err, unix.ENXIO) {
-		return math.MaxInt64, math.MaxInt64
-	} else if err != nil {
-		return at, math.MaxInt64
-	}
-	if to, err = f.Seek(from, unix.SEEK_HOLE); err != nil {
-		return from, math.MaxInt64
-	}
-	return from, to
-}
 
 // attributesOf returns a file's extended attributes as a URL's query, but for those that the node sets on a volume.
 func attributesOf(f *os.File) (string, error) {

@@ -2,7 +2,6 @@ package sender
 
 import (
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -31,8 +30,5 @@ func readLink(dir *os.Root, base string) (string, error) {
 	target, err := dir.Readlink(base)
 	return filepath.ToSlash(target), err
 }
-
-// seekData leaves holes to be found as runs of zeros.
-func seekData(_ *os.File, at int64) (from, to int64) { return at, math.MaxInt64 }
 
 func attributesOf(*os.File) (string, error) { return "", nil }

@@ -67,17 +67,19 @@ func (w *walker) entry(dir *os.Root, base, name string, depth int) error {
 	e := &found{Entry: transfer.Entry{Name: name}, dir: dir, base: base}
 	err := w.describe(e)
 	switch {
+	case err != nil && depth > 0 && !w.keeps(name) && errors.Is(err, fs.ErrNotExist):
+		return nil
 	case err != nil:
 	case e.info.Mode()&fs.ModeSocket != 0, w.isVolume && name == lostAndFound && e.info.IsDir():
-	case e.Type == transfer.Directory && w.keep != nil:
+	case e.Type == transfer.Directory && (depth == 0 || w.keeps(name+"/")):
+		if err = w.visitWithParents(e); err == nil {
+			err = w.children(e, depth)
+		}
+	case e.Type == transfer.Directory && w.filter.MayKeepIn(name):
 		w.unvisited = append(w.unvisited, e)
 		err = w.children(e, depth)
 		w.unvisited = w.unvisited[:max(len(w.unvisited)-1, 0)]
-	case e.Type == transfer.Directory:
-		if err = w.visit(e); err == nil {
-			err = w.children(e, depth)
-		}
-	case w.keep == nil || w.keep(name):
+	case e.Type != transfer.Directory && w.keeps(name):
 		err = w.visitFile(e)
 	}
 	switch gone := errors.Is(err, fs.ErrNotExist); {
@@ -88,6 +90,8 @@ func (w *walker) entry(dir *os.Root, base, name string, depth int) error {
 	}
 	return err
 }
+
+func (w *walker) keeps(name string) bool { return w.filter == nil || w.filter.Keeps(name) }
 
 func (w *walker) children(e *found, depth int) error {
 	if depth >= maxDepth {
@@ -151,14 +155,27 @@ func (w *walker) describe(e *found) (err error) {
 	return e.named(err)
 }
 
-// visitFile visits anything but a folder, and notes if it has more names.
-func (w *walker) visitFile(e *found) error {
+func (w *walker) visitWithParents(e *found) error {
 	for _, next := range append(w.unvisited, e) {
 		if err := w.visit(next); err != nil {
 			return err
 		}
 	}
 	w.unvisited = w.unvisited[:0]
+	return nil
+}
+
+// visitFile visits anything but a folder, and notes if it has more names.
+func (w *walker) visitFile(e *found) error {
+	// Windows calls a junction irregular, but also a file of OneDrive, which has content and leads nowhere.
+	if e.info.Mode()&fs.ModeIrregular != 0 {
+		if to, err := readLink(e.dir, e.base); err == nil {
+			return failure.Permanentf("%.300q is a junction to %.300q, which a volume cannot hold: leave it out with --exclude, or put a copy in its place", e.Name, to)
+		}
+	}
+	if err := w.visitWithParents(e); err != nil {
+		return err
+	}
 	if system := systemOf(e.info); system.names > 1 && e.Type != transfer.HardLink && e.Type != transfer.Special {
 		w.linked[system.id] = &firstName{e.Name, system.names - 1}
 	}

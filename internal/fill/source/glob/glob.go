@@ -36,6 +36,23 @@ func (f *Filter) Keeps(path string) bool {
 	return (len(f.include) == 0 || slices.ContainsFunc(f.include, matches)) && !slices.ContainsFunc(f.exclude, matches)
 }
 
+// MayKeepIn is false for a folder below which the globs are seen to keep no path.
+func (f *Filter) MayKeepIn(folder string) bool {
+	folder += "/"
+	for i, glob := range f.spec.Exclude {
+		if (strings.HasSuffix(glob, "*") || strings.HasSuffix(glob, "/")) && f.exclude[i].MatchString(folder) {
+			return false
+		}
+	}
+	return len(f.include) == 0 || slices.ContainsFunc(f.spec.Include, func(glob string) bool {
+		glob = strings.TrimPrefix(glob, "./")
+		if at := strings.IndexAny(glob, "*?["); at >= 0 {
+			glob = glob[:at]
+		}
+		return strings.HasPrefix(glob, folder) || strings.HasPrefix(folder, glob)
+	})
+}
+
 // NothingLeft is the error for a tree of which no file was kept. example is one of the files that it has.
 func (f *Filter) NothingLeft(tree string, files int, example string) error {
 	if files == 0 {

@@ -37,6 +37,24 @@ func TestKeeps(t *testing.T) {
 	}
 }
 
+func TestMayKeepIn(t *testing.T) {
+	for _, c := range []struct {
+		filter  v1alpha1.Filter
+		yes, no string
+	}{
+		{v1alpha1.Filter{Exclude: []string{".git/"}}, "sub/.git", ".git"},
+		{v1alpha1.Filter{Exclude: []string{"**/cache/", "a/*.log", "a"}}, "a", "b/cache"},
+		{v1alpha1.Filter{Exclude: []string{"tmp*", "a/?"}}, "a", "tmp2"},
+		{v1alpha1.Filter{Include: []string{"./a/b/*.txt"}}, "a", "a/c"},
+		{v1alpha1.Filter{Include: []string{"a/b/"}}, "a/b/c", "ab"},
+		{v1alpha1.Filter{Include: []string{"*.txt"}, Exclude: []string{"b/*"}}, "a", "b"},
+	} {
+		if f, err := New(c.filter); err != nil || !f.MayKeepIn(c.yes) || f.MayKeepIn(c.no) {
+			t.Errorf("%+v must enter %q and not %q (error: %v)", c.filter, c.yes, c.no, err)
+		}
+	}
+}
+
 func TestABadGlobIsNamed(t *testing.T) {
 	if _, err := including("[z-a]"); !failure.IsPermanent(err) || !strings.Contains(err.Error(), "[z-a]") {
 		t.Errorf("got %v", err)
