@@ -61,6 +61,11 @@ func (w *worker) fillDir(ctx context.Context, cancel context.CancelCauseFunc) (r
 	if err := p.checkClashes(w.warn); err != nil {
 		return result, err
 	}
+	if w.Clear {
+		if err := dir.Clear(); err != nil {
+			return result, err
+		}
+	}
 	if err := p.prepare(); err != nil {
 		return result, err
 	}

@@ -28,6 +28,9 @@ type Options struct {
 	Spec *v1alpha1.VolumeSourceSpec
 	// Target is a directory, a block device, or a regular file that stands for one.
 	Target string
+	// Clear empties a directory target once the items are listed. A committed fill leaves no journal, so nothing else
+	// keeps the files of one upload out of the next.
+	Clear bool
 	// In Secrets and ConfigMaps, the key KEY of the object NAME is the file NAME/KEY.
 	Secrets, ConfigMaps string
 	// Scratch is a folder off the volume. The default is the system's folder for temporary files.

@@ -59,12 +59,14 @@ func (r *receiver) logged() string {
 }
 
 func receive(t *testing.T, address, target string, items ...v1alpha1.Item) *receiver {
+	return receiveWith(t, Options{Listen: address, Target: target}, items...)
+}
+
+func receiveWith(t *testing.T, opts Options, items ...v1alpha1.Item) *receiver {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	r := &receiver{evict: cancel}
-	opts := Options{
-		Spec: &v1alpha1.VolumeSourceSpec{Items: items}, Target: target, Listen: address, CopyKey: copyKey,
-		Meter: progress.New(r, nil), Backoff: time.Millisecond, Scratch: t.TempDir(),
-	}
+	opts.Spec, opts.CopyKey = &v1alpha1.VolumeSourceSpec{Items: items}, copyKey
+	opts.Meter, opts.Backoff, opts.Scratch = progress.New(r, nil), time.Millisecond, t.TempDir()
 	r.wait = sync.OnceValue(func() outcome {
 		result, err := Run(ctx, opts)
 		return outcome{result, err, r.logged()}
@@ -80,6 +82,8 @@ type line struct {
 	*sender.Sender
 	hook    func(before int64, p []byte) error
 	written atomic.Int64
+	// sha256 is offered with an upload.
+	sha256 string
 }
 
 type hookedConn struct {
@@ -146,15 +150,20 @@ func (l *line) upload(ctx context.Context, name string) error {
 		return err
 	}
 	defer data.Close()
+	data.Offer.SHA256 = l.sha256
 	return l.Serve(ctx, data)
 }
 
 // uploadPart stops an upload after so many bytes, as Ctrl-C does.
 func uploadPart(t *testing.T, address, name string, bytes int64) {
 	t.Helper()
+	uploadLine(address).uploadPart(t, name, bytes)
+}
+
+func (l *line) uploadPart(t *testing.T, name string, bytes int64) {
+	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	l := uploadLine(address)
 	var done atomic.Int64
 	l.Progress = done.Store
 	stop := sync.OnceFunc(func() {

@@ -264,6 +264,51 @@ func TestACopyOfAClaimThatChanges(t *testing.T) {
 	}
 }
 
+func TestClearKeepsNothingOfACommittedUpload(t *testing.T) {
+	t.Parallel()
+	needRoot(t)
+	from, to, address := tempDir(t), openDir(t), ownAddress()
+	sh(t, to, `mkdir lost+found; chmod 777 .`)
+	for _, change := range []string{
+		`mkdir -p locked/inner was-folder; touch kept gone locked/inner/f; ln -s locked link; chmod 555 locked/inner locked`,
+		`rm -r gone locked link was-folder; touch was-folder`,
+	} {
+		sh(t, from, change)
+		worker := newProcess(t, to, uploadItem("")).asPodUser(t)
+		worker.Args = append(worker.Args, "--listen", address, "--clear")
+		must(t, worker.Start())
+		must(t, uploadLine(address).upload(t.Context(), from))
+		worker.ends(t, 0, "filled")
+	}
+	sh(t, to, `test "$(echo $(ls -A))" = "kept lost+found was-folder"; test -f was-folder`)
+}
+
+func TestClearKeepsAnUploadThatIsUnderWay(t *testing.T) {
+	t.Parallel()
+	from, opts := mixedFolder(t), Options{Target: t.TempDir(), Listen: ownAddress(), Clear: true}
+	r := receiveWith(t, opts, uploadItem(""))
+	uploadPart(t, opts.Listen, from, 20*mib)
+	r.evict()
+	r.wait()
+	r, l := receiveWith(t, opts, uploadItem("")), uploadLine(opts.Listen)
+	must(t, l.upload(t.Context(), from))
+	if r.wait().succeeded(t); l.Sent() > 8*mib {
+		t.Errorf("%d bytes were sent again", l.Sent())
+	}
+	wantSame(t, from, opts.Target)
+}
+
+func TestARangeThatWaitsForItsTurnIsNotCut(t *testing.T) {
+	t.Parallel()
+	dir, opts := t.TempDir(), Options{Target: t.TempDir(), Listen: ownAddress(), Stall: 30 * time.Millisecond}
+	must(t, os.WriteFile(dir+"/f", random(1, 48*mib), 0o600))
+	r := receiveWith(t, opts, uploadItem(""))
+	must(t, uploadLine(opts.Listen).after(24*mib, func() { time.Sleep(2 * time.Second) }).upload(t.Context(), dir+"/f"))
+	if got := r.wait().succeeded(t); strings.Contains(got.log, "slowed") {
+		t.Errorf("a connection was cut:\n%s", got.log)
+	}
+}
+
 func TestASecondUploadIsRefused(t *testing.T) {
 	t.Parallel()
 	from, to, address := mixedFolder(t), t.TempDir(), ownAddress()

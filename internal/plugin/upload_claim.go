@@ -173,6 +173,15 @@ func (u *uploader) uploadItem(claim *corev1.PersistentVolumeClaim, stored *v1alp
 			return item, fmt.Errorf("the source %s exists with another --unpack, --path or --member. Leave the flag out, or change the source:\n%s",
 				name, u.kubectl(u.namespace, "edit", "volumesource", name))
 		}
+		if !isBlock(claim) && stored.Unpack == v1alpha1.UnpackDiskImage && stored.Path == "" && u.data.Offer.Kind == transfer.File {
+			name := claim.Spec.DataSourceRef.Name
+			fault := fmt.Sprintf("the source %s exists with no path, so the disk is named after its file, and KubeVirt boots only disk.img", name)
+			if item.Unpack != "" || item.Member != "" {
+				return item, fmt.Errorf("%s. Leave out --unpack and --member to accept that, or give the item `path: disk.img`:\n%s",
+					fault, u.kubectl(u.namespace, "edit", "volumesource", name))
+			}
+			paragraph(u.ErrOut, "", "  ", "Note: "+fault+".")
+		}
 		item = *stored
 	case isBlock(claim):
 	case item.Unpack == v1alpha1.UnpackDiskImage || item.Unpack == "" && item.Member != "":
@@ -211,7 +220,7 @@ func (u *uploader) chooseSize(ctx context.Context, claim *corev1.PersistentVolum
 	if offer.Kind == transfer.Device {
 		need = measure.OfLength(path.Base(item.Path), offer.Size)
 	} else if offer.Kind == transfer.File {
-		if need, err = measure.File(ctx, u.local, unpackOf(item, claim), item.Member); err != nil {
+		if need, err = measure.File(ctx, u.local, unpackOf(item, claim), item.Member, offer.SHA256 != ""); err != nil {
 			return fmt.Errorf("%s: %w", u.local, err)
 		}
 	}

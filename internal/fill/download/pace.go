@@ -24,7 +24,7 @@ func (t *transfer) timedRead(body io.Reader, p []byte) (int, error) {
 	began := time.Now()
 	n, err := body.Read(p)
 	t.pace.bytes, t.pace.waited = t.pace.bytes+int64(n), t.pace.waited+time.Since(began)
-	if err != nil || t.pace.waited < t.group.opts.Lag || t.group.opts.Lag == 0 || !t.Seekable() {
+	if err != nil || t.pace.waited < t.group.opts.Lag || t.group.opts.Lag == 0 || !t.Seekable() || t.src.Queued {
 		return n, err
 	}
 	if rate, fastest := t.pace.rate(), t.fastest.Load(); rate < fastest/laggard {

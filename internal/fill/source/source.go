@@ -70,6 +70,8 @@ type File struct {
 	Kind Kind
 	// Ranges says that Open honours an offset. The worker uses that only if there is a Version or a Digest too.
 	Ranges bool
+	// Queued says that an open range may wait for its turn behind others, so that a slow one is no sign of trouble.
+	Queued bool
 	// Mutable says that the file may be overwritten under a body that is open, which then yields some of each content.
 	Mutable bool
 	// Trailer says that a file of unknown size comes in an encoding that shows where it ends.

@@ -65,8 +65,18 @@ func (b *Block) Fits(size int64) error {
 	return b.setSize(max(size, 0))
 }
 
+// HoldBack has Commit write p at offset. ReadAt gives those bytes already. No read or write may be under way.
+func (b *Block) HoldBack(p []byte, offset int64) { b.held, b.heldAt = p, offset }
+
 // Commit stores the size bytes that were written.
 func (b *Block) Commit(size int64) error {
+	if held := b.held; held != nil {
+		// A write of zeros reads what the device really has.
+		b.held = nil
+		if _, err := b.WriteAt(held, b.heldAt); err != nil {
+			return err
+		}
+	}
 	if err := b.flusher.close(); err != nil {
 		return err
 	}

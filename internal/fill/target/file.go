@@ -35,6 +35,9 @@ type File struct {
 	// saved is an earlier attempt's checkpoint, and save takes a new one. Both are nil if the file cannot have any.
 	saved []byte
 	save  func(state []byte)
+	// held is read in the place of the bytes from heldAt on.
+	held   []byte
+	heldAt int64
 	// limit is the size past which the volume is full.
 	limit int64
 	// fixed says that the size is not ours to change.
@@ -150,7 +153,10 @@ func (f *File) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := f.f.ReadAt(p, offset)
 	if errors.Is(err, io.EOF) {
 		clear(p[n:])
-		return len(p), nil
+		n, err = len(p), nil
+	}
+	if from := max(offset, f.heldAt); from < min(offset+int64(n), f.heldAt+int64(len(f.held))) {
+		copy(p[from-offset:n], f.held[from-f.heldAt:])
 	}
 	return n, pathError("reading back", f.name, err)
 }

@@ -28,7 +28,8 @@ func OfLength(name string, length int64) Need {
 }
 
 // File reads a file's index or tables, and all of one that has neither. It fails where the worker would refuse those.
-func File(ctx context.Context, name string, how v1alpha1.Unpack, member string) (Need, error) {
+// verified says that the file has the digest that its user gave.
+func File(ctx context.Context, name string, how v1alpha1.Unpack, member string, verified bool) (Need, error) {
 	f, err := os.Open(name)
 	if err != nil {
 		return Need{}, err
@@ -40,7 +41,7 @@ func File(ctx context.Context, name string, how v1alpha1.Unpack, member string) 
 	}
 	// The worker will raise the warnings.
 	quiet := func(string) {}
-	in, u, length := input{io.NewSectionReader(f, 0, info.Size())}, unpack.Unpacker{Warn: quiet, SizesOnly: true}, info.Size()
+	in, u, length := input{io.NewSectionReader(f, 0, info.Size()), verified}, unpack.Unpacker{Warn: quiet, SizesOnly: true}, info.Size()
 	switch how {
 	case v1alpha1.UnpackArchive:
 		var tree tally.Tree
@@ -49,7 +50,7 @@ func File(ctx context.Context, name string, how v1alpha1.Unpack, member string) 
 	case v1alpha1.UnpackDecompress:
 		length, err = u.Decompress(ctx, in, &tally.File{})
 	case v1alpha1.UnpackDiskImage:
-		request := unpack.DiskRequest{Name: info.Name(), Member: member, Warn: quiet}
+		request := unpack.DiskRequest{Name: info.Name(), Member: member, Meant: verified, Warn: quiet}
 		var raw bool
 		if raw, err = unpack.IsRawDisk(in, request); err == nil && !raw {
 			length, err = u.DiskImage(ctx, in, &tally.File{}, request)
@@ -60,7 +61,10 @@ func File(ctx context.Context, name string, how v1alpha1.Unpack, member string) 
 }
 
 // input is a local file as an unpack.Input.
-type input struct{ *io.SectionReader }
+type input struct {
+	*io.SectionReader
+	verified bool
+}
 
 func (in input) Forward() io.ReaderAt { return in }
 
@@ -69,6 +73,6 @@ func (in input) ReadRange(p []byte, offset int64) error {
 	return err
 }
 
-func (input) Verified() bool        { return false }
+func (in input) Verified() bool     { return in.verified }
 func (input) Resume([]byte) error   { return nil }
 func (input) Bookmark(int64) []byte { return nil }

@@ -32,7 +32,7 @@ func (r *reply) ask(request transfer.Request) (err error) {
 	for r.conn == nil {
 		if r.session, err = r.source.await(r.ctx); err != nil {
 			return err
-		} else if r.session.Offer.Version != r.offer.Version {
+		} else if now := r.session.Offer; now.Version != r.offer.Version || now.SHA256 != r.offer.SHA256 {
 			return errOtherData
 		}
 		c, err := r.session.take(r.ctx)

@@ -121,13 +121,18 @@ func (s *Source) Resolve(ctx context.Context) (*source.Listing, error) {
 		return nil, err
 	}
 	offer := current.Offer
+	digest, err := source.SHA256(offer.SHA256)
+	if err != nil {
+		return nil, err
+	}
 	s.resolved = offer
-	file := source.File{Size: offer.Size, Version: offer.Version, Ranges: true, Open: func(ctx context.Context, r source.Range) (*source.Body, error) {
+	file := source.File{Size: offer.Size, Version: offer.Version, Digest: digest, Ranges: true, Queued: true}
+	file.Open = func(ctx context.Context, r source.Range) (*source.Body, error) {
 		if r.Whole() {
 			r.Length = offer.Size
 		}
 		return &source.Body{ReadCloser: &part{reply: reply{ctx: ctx, source: s, offer: offer}, at: r.Offset, end: r.Offset + r.Length}}, nil
-	}}
+	}
 	switch offer.Kind {
 	case transfer.File:
 		file.Path, file.Mode, file.ModTime = string(offer.Name), fs.FileMode(offer.Mode).Perm(), offer.ModTime.Time()
