@@ -69,6 +69,7 @@ func (u *uploader) send(ctx context.Context, claim *corev1.PersistentVolumeClaim
 			return err
 		}
 		paragraph(u.Out, "", "  ", fmt.Sprintf("Claim %s already has this data, so nothing is sent.", claim.Name))
+		defer up.showWarnings(ctx)
 		return u.wait(ctx, claim)
 	}
 	s := &sender.Sender{Dial: up.dial, Upload: true, Progress: up.heard, Lost: up.lose}
@@ -85,8 +86,22 @@ func (u *uploader) send(ctx context.Context, claim *corev1.PersistentVolumeClaim
 		return up.explain(failed)
 	} else if err == nil {
 		paragraph(u.Out, "", "  ", fmt.Sprintf("Sent %s for %s.", progress.Size(s.Sent()), progress.Size(u.data.Offer.Size)))
+		up.showWarnings(ctx)
 	}
 	return err
+}
+
+// showWarnings prints those of the claim's worker. The upload needs no right to list Events, so a failure is not one.
+func (up *upload) showWarnings(ctx context.Context) {
+	list, err := up.client.CoreV1().Events(up.to.Namespace).List(ctx, metav1.ListOptions{
+		FieldSelector: "involvedObject.uid=" + string(up.to.UID) + ",reason=" + lifecycle.EventWorkerWarning,
+	})
+	if err != nil {
+		return
+	}
+	for _, event := range list.Items {
+		paragraph(up.ErrOut, "", "  ", "Warning: "+event.Message)
+	}
 }
 
 // serve returns only with an error: a volume that is lost before the handover needs the data again.

@@ -41,7 +41,7 @@ func TestUploadOfAFolderGoesOnAfterCtrlC(t *testing.T) {
 	s := newScene(t)
 	l := s.newLaptop("edit")
 	l.sh(`mkdir -p data/{a,b,empty,.git} other; cd data; for i in $(seq 24); do head -c 1M /dev/urandom >a/$i; echo $i >b/$i; done; echo no >.git/HEAD
-		ln b/1 hard; ln -s b/2 soft; truncate -s 64M holes; chmod 755 b/3; chmod 444 b/4; touch -h -d 2001-02-03 b/5 soft b; rmdir empty`)
+		ln b/1 hard; ln -s b/2 soft; truncate -s 64M holes; chmod 755 b/3; chmod 444 b/4; touch -h -d 2001-02-03 b/5 soft b`)
 	class := s.StorageClass(t, cluster.Class{Ext4: true, WaitForFirstConsumer: true, Topology: csidriver.NodeLocal})
 	command := []string{"corpus", "data/", "--class", class, "--exclude", ".git/"}
 	l.midway(16*mib, func(u *uploading) {
@@ -140,4 +140,16 @@ func TestUploadAgainAfterAFileThatWasRefused(t *testing.T) {
 	l.upload("site", "good.tgz", "--volume-mode", "Block").ends(1, "another --volume-mode")
 	l.upload("site", "good.tgz").ends(0, "is Bound")
 	s.expectOutput("text", "cat /site/f", claim)
+}
+
+func TestUploadShowsTheWorkersWarnings(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	l := s.newLaptop("edit")
+	qemuImg, err := peers.QemuImg(t.Context())
+	check(t, err)
+	digest := l.sh(`"$@" create -q -f qcow2 server.qcow2 1G; sha256sum server.qcow2`, qemuImg...)[:64]
+	class := s.StorageClass(t, cluster.Class{Ext4: true})
+	l.upload("disk", "server.qcow2", "--unpack", "DiskImage", "--size", "32Mi", "--sha256", digest, "--class", class).
+		ends(0, "is Bound", `Warning: the disk "disk.img" has a virtual size of 1.0 GiB`)
 }
