@@ -193,13 +193,17 @@ linters:
           allow:
             - github.com/volprime/volprime/api
             - github.com/volprime/volprime/cleanup
+            - github.com/volprime/volprime/internal/capacity
             - github.com/volprime/volprime/internal/drivers
+            - github.com/volprime/volprime/internal/fill/progress
+            - github.com/volprime/volprime/internal/fill/source/glob
+            - github.com/volprime/volprime/internal/transfer
             - github.com/volprime/volprime/internal/lifecycle
             - github.com/volprime/volprime/internal/emptyclaim
             - github.com/volprime/volprime/internal/plugin
             - github.com/volprime/volprime/internal/report
             - github.com/volprime/volprime/internal/state
-          deny: [{pkg: github.com/volprime/volprime, desc: "the plugin imports only api, cleanup, drivers, emptyclaim, lifecycle, report and state"}]
+          deny: [{pkg: github.com/volprime/volprime, desc: "the plugin imports neither the engine nor the worker's sources, which bring the clouds' libraries"}]
         examples:
           list-mode: lax
           files: ["${config-path}/examples/**", "!$test"]

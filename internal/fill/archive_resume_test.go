@@ -21,7 +21,7 @@ import (
 func breaking(t *testing.T, data []byte, broken *atomic.Bool) *server {
 	whole, limit := withRanges(data), len(data)/10*9
 	return serve(t, func(w http.ResponseWriter, r *http.Request) {
-		var first, last int
+		first, last := 0, len(data)-1
 		if _, _ = fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-%d", &first, &last); broken.Load() && last > limit && first < len(data)-200<<10 {
 			w = cutAfter(w, max(limit-first, 0))
 		}

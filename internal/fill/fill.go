@@ -53,7 +53,7 @@ func Run(ctx context.Context, opts Options) (report.Result, error) {
 	w := newWorker(opts)
 	result, err := w.run(ctx)
 	result, safe := w.redacted(result, err)
-	w.dismissSenders(safe, errors.As(err, new(*transfer.Failure)))
+	w.dismissSenders(safe, errors.As(err, new(*transfer.PeerError)))
 	return result, safe
 }
 

@@ -447,3 +447,15 @@ func TestNginx(t *testing.T) {
 		"a.tar.gz": text(archive), "a": "1", "a.json": text(json), "b.json": text(json),
 	})
 }
+
+func TestASmallArchiveIsSentOnce(t *testing.T) {
+	t.Parallel()
+	content := fmt.Sprintf("%x", random(1, 2*mib))
+	archive := gzipped(tarOf(t, "a="+content))
+	s, target := serve(t, withRanges(archive)), tempDir(t)
+	fillAt(t, target, httpItem("", v1alpha1.UnpackArchive, s.URL+"/seed.tar.gz", "")).succeeded(t)
+	wantTree(t, target, map[string]string{"a": text([]byte(content))})
+	if sent := s.sent.Load(); sent > int64(len(archive))+16 {
+		t.Errorf("%d bytes were sent of %d", sent, len(archive))
+	}
+}

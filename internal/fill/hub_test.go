@@ -102,3 +102,9 @@ func TestHubFiles(t *testing.T) {
 		fillAt(t, t.TempDir(), hubItem(t, large, small, withSmall(withRanges(random(3, 1000)), withRanges(large)))).failed(t, forGood, "git blob")
 	})
 }
+
+func TestResolvingAsksTheHubForNoFile(t *testing.T) {
+	t.Parallel()
+	item := hubItem(t, random(1, 2*mib), random(2, 10), func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s was asked for", r.URL.Path) })
+	lookAt(t, Look{}, item).succeeded(t)
+}

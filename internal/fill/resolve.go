@@ -39,6 +39,7 @@ func (w *worker) look(ctx context.Context, look Look) (report.Result, error) {
 	claims := map[int]*mounted.Claim{}
 	stop, err := w.start(func(env *source.Env, index int) (source.Source, error) {
 		spec := &w.Spec.Items[index]
+		env.OnlyLists = !look.Measure
 		switch {
 		case spec.PersistentVolumeClaim != nil && look.Measure && look.Claims == "":
 			return nil, failure.Permanentf("to measure a claim, mount it at DIR/%d and pass --claims DIR", index)

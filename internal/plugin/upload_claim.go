@@ -217,12 +217,14 @@ func (u *uploader) chooseSize(ctx context.Context, claim *corev1.PersistentVolum
 	}
 	offer := u.data.Offer
 	need := measure.Need{Length: offer.Size, Usage: offer.Usage}
-	if offer.Kind == transfer.Device {
+	switch offer.Kind {
+	case transfer.Device:
 		need = measure.OfLength(path.Base(item.Path), offer.Size)
-	} else if offer.Kind == transfer.File {
+	case transfer.File:
 		if need, err = measure.File(ctx, u.local, unpackOf(item, claim), item.Member, offer.SHA256 != ""); err != nil {
 			return fmt.Errorf("%s: %w", u.local, err)
 		}
+	default:
 	}
 	bytes := capacity.SuggestDevice(need.Length)
 	if !isBlock(claim) {

@@ -120,7 +120,7 @@ func (up *upload) explain(err error) error {
 	switch {
 	case errors.Is(err, sender.ErrChanged):
 		return fmt.Errorf("%w. Run the command again once nothing writes to it", err)
-	case errors.As(err, new(*transfer.Failure)):
+	case errors.As(err, new(*transfer.PeerError)):
 		return fmt.Errorf("claim %s did not take the upload: %w", up.to.Name, err)
 	}
 	return err

@@ -211,7 +211,7 @@ func (c *Controller) pod(ctx context.Context, seen *observed, wish creation) (*c
 // noteCreation remembers a refusal, so that the status says it. Any other error is returned, and the creation tried again.
 func (c *Controller) noteCreation(ctx context.Context, key types.NamespacedName, at object, err error) error {
 	logger := klog.FromContext(ctx).WithValues("kind", at.kind, "name", at.name)
-	refused := apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) || errors.As(err, new(noSnapshotClass))
+	refused := apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) || errors.As(err, new(noSnapshotClassError))
 	c.remember(key, func(m *memory) {
 		wait := min(max(2*m.refusals[at].wait, firstRefusalRetry), lastRefusalRetry)
 		if delete(m.refusals, at); refused {

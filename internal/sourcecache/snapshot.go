@@ -62,16 +62,16 @@ func (c *Controller) createSnapshot(ctx context.Context, meta metav1.ObjectMeta,
 	return err
 }
 
-// noSnapshotClass is the error for a driver of which no snapshot can be asked.
-type noSnapshotClass string
+// noSnapshotClassError is the error for a driver of which no snapshot can be asked.
+type noSnapshotClassError string
 
-func (e noSnapshotClass) Error() string { return string(e) }
+func (e noSnapshotClassError) Error() string { return string(e) }
 
 // snapshotClass returns a driver's class, the default one if it can. One that retains its snapshots would leak each revision's.
 func (c *Controller) snapshotClass(ctx context.Context, driver string) (string, error) {
 	classes, err := c.dynamic.Resource(snapshotVersion.WithResource("volumesnapshotclasses")).List(ctx, metav1.ListOptions{})
 	if apierrors.IsNotFound(err) {
-		return "", noSnapshotClass("the cluster has no snapshot CRDs")
+		return "", noSnapshotClassError("the cluster has no snapshot CRDs")
 	} else if err != nil {
 		return "", err
 	}
@@ -79,7 +79,7 @@ func (c *Controller) snapshotClass(ctx context.Context, driver string) (string, 
 		return class.Object["driver"] != driver || class.Object["deletionPolicy"] != "Delete"
 	})
 	if len(fit) == 0 {
-		return "", noSnapshotClass("driver " + driver + " has no VolumeSnapshotClass whose deletionPolicy is Delete")
+		return "", noSnapshotClassError("driver " + driver + " has no VolumeSnapshotClass whose deletionPolicy is Delete")
 	}
 	isDefault := func(class unstructured.Unstructured) bool {
 		return class.GetAnnotations()["snapshot.storage.kubernetes.io/is-default-class"] == "true"

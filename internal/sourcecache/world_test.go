@@ -63,7 +63,7 @@ func (w *world) breaks(format string, args ...any) {
 // write changes the source, and makes a request that rests on an earlier version fail.
 func (w *world) write(edit func(*volumesource.Source)) {
 	was := w.source
-	w.source = &volumesource.Source{ObjectMeta: *was.ObjectMeta.DeepCopy(), SpecHash: was.SpecHash, Spec: *was.Spec.DeepCopy(), Status: was.Status}
+	w.source = &volumesource.Source{ObjectMeta: *was.DeepCopy(), SpecHash: was.SpecHash, Spec: *was.Spec.DeepCopy(), Status: was.Status}
 	edit(w.source)
 	w.version++
 	if w.gone = w.source.DeletionTimestamp != nil && len(w.source.Finalizers) == 0; w.gone && len(w.goldens)+len(w.snapshots) > 0 {

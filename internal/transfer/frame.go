@@ -141,11 +141,11 @@ func (w *Writer) Pulse() error {
 }
 
 // End ends a reply, with a failure unless that is nil. It returns Err.
-func (w *Writer) End(failure *Failure) error {
+func (w *Writer) End(failure *PeerError) error {
 	if w.seal(); failure == nil {
 		w.header(frameEnd, 0, nil)
 	} else {
-		// A Failure holds nothing that JSON cannot.
+		// A PeerError holds nothing that JSON cannot.
 		text, _ := json.Marshal(failure)
 		w.header(frameFailure, int64(len(text)), text)
 		w.out = append(w.out, text...)
@@ -155,7 +155,7 @@ func (w *Writer) End(failure *Failure) error {
 	return w.err
 }
 
-// Reader reads replies, one after another. Each ends with io.EOF, a *Failure, or an error of the connection.
+// Reader reads replies, one after another. Each ends with io.EOF, a *PeerError, or an error of the connection.
 type Reader struct {
 	from   io.Reader
 	sum    uint32
@@ -229,7 +229,7 @@ func (r *Reader) frame(p []byte) (int, error) {
 	case kind == frameZeros:
 		r.zeros = int64(length)
 	case kind == frameFailure:
-		failure := &Failure{}
+		failure := &PeerError{}
 		if err := json.Unmarshal(payload, failure); err != nil {
 			return 0, fmt.Errorf("%w: %w", ErrDamaged, err)
 		}

@@ -47,10 +47,10 @@ func TestRepliesArriveAsTheyWereWritten(t *testing.T) {
 	var wire bytes.Buffer
 	w, r := NewWriter(&wire), NewReader(&wire)
 	for round := range 150 {
-		want, wantErr := randomReply(rng, w), error(io.EOF)
-		var failure *Failure
+		want, wantErr := randomReply(rng, w), io.EOF
+		var failure *PeerError
 		if round%10 == 0 {
-			failure = &Failure{"no luck", true}
+			failure = &PeerError{"no luck", true}
 			wantErr = failure
 		}
 		if err := w.End(failure); err != nil {

@@ -36,8 +36,8 @@ type Hello struct {
 	// Sender is random, and the same for as long as the sender runs.
 	Sender string `json:"sender"`
 	// A session begins with an Offer, or with the Failure to make one. A connection for requests has neither.
-	Offer   *Offer   `json:"offer,omitempty"`
-	Failure *Failure `json:"failure,omitempty"`
+	Offer   *Offer     `json:"offer,omitempty"`
+	Failure *PeerError `json:"failure,omitempty"`
 }
 
 // Kind says what a sender has.
@@ -100,8 +100,8 @@ type Order struct {
 	// Done is how many bytes of its items the worker has, including those of earlier attempts.
 	Done int64 `json:"done,omitempty"`
 	// Complete says that all is stored. It ends the session, as Failure does.
-	Complete bool     `json:"complete,omitempty"`
-	Failure  *Failure `json:"failure,omitempty"`
+	Complete bool       `json:"complete,omitempty"`
+	Failure  *PeerError `json:"failure,omitempty"`
 }
 
 // Answer shows that the sender was alive after an Order was given.
@@ -117,22 +117,22 @@ type Request struct {
 	Length int64 `json:"length,omitempty"`
 }
 
-// Failure is an error of the other side.
-type Failure struct {
+// PeerError is an error of the other side.
+type PeerError struct {
 	Text      string `json:"text"`
 	Permanent bool   `json:"permanent,omitempty"`
 }
 
 // FailureOf converts err.
-func FailureOf(err error) *Failure {
+func FailureOf(err error) *PeerError {
 	text := err.Error()
-	return &Failure{text[:min(len(text), maxFailure)], failure.IsPermanent(err)}
+	return &PeerError{text[:min(len(text), maxFailure)], failure.IsPermanent(err)}
 }
 
-func (f *Failure) Error() string { return f.Text }
+func (f *PeerError) Error() string { return f.Text }
 
 // Err returns the failure in its class, which is one that is not tried again at once.
-func (f *Failure) Err() error {
+func (f *PeerError) Err() error {
 	if f.Permanent {
 		return failure.Permanent(f)
 	}

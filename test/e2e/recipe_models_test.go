@@ -39,6 +39,9 @@ func (h *hub) handler() http.Handler {
 	})
 	mux.HandleFunc("/org/model/resolve/{commit}/config.json", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, modelConfig) })
 	mux.HandleFunc("/org/model/resolve/{commit}/model.safetensors", func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, "/cdn/"+r.PathValue("commit"), http.StatusFound)
+	})
+	mux.HandleFunc("/cdn/{commit}", func(w http.ResponseWriter, r *http.Request) {
 		serveCounted(w, r, weightsAt(r.PathValue("commit")), &h.sent)
 	})
 	return withToken("hf_test", mux)

@@ -143,8 +143,8 @@ func (l *laptop) upload(args ...string) *uploading {
 	ctx, cancel := context.WithTimeout(l.T.Context(), 5*time.Minute)
 	args = append([]string{"upload", "--kubeconfig=" + l.kubeconfig, "--namespace=" + l.Namespace}, args...)
 	u := &uploading{Cmd: exec.CommandContext(ctx, program, args...), scene: l.scene, ended: make(chan struct{})}
-	u.Cmd.Dir, u.Stdout, u.Stderr, u.Env = l.dir, &u.output, &u.output, []string{"HOME=" + l.dir}
-	l.Check(u.Cmd.Start())
+	u.Dir, u.Stdout, u.Stderr, u.Env = l.dir, &u.output, &u.output, []string{"HOME=" + l.dir}
+	l.Check(u.Start())
 	go func() {
 		defer close(u.ended)
 		defer cancel()

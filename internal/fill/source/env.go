@@ -22,6 +22,8 @@ type Env struct {
 	Parking *Parking
 	// Resuming says that an earlier attempt has stored some of the data, or that none is to be fetched.
 	Resuming func() bool
+	// OnlyLists says that no file will be opened.
+	OnlyLists bool
 	// Secrets is the folder in which the key KEY of the Secret NAME is the file NAME/KEY.
 	Secrets string
 	// Scratch is a folder off the volume. The worker removes it when it ends.

@@ -45,7 +45,7 @@ func Final(err error) error { return final{err} }
 // Sent returns how many bytes were written in reply to requests.
 func (s *Sender) Sent() int64 { return s.sent.Load() }
 
-// Serve returns nil once a worker has stored all of data. A worker's refusal or failure is a *transfer.Failure.
+// Serve returns nil once a worker has stored all of data. A worker's refusal or failure is a *transfer.PeerError.
 func (s *Sender) Serve(ctx context.Context, data *Data) error {
 	return s.run(ctx, transfer.Hello{Offer: &data.Offer}, data)
 }

@@ -58,11 +58,7 @@ func (s *gitSource) largeFiles(ctx context.Context, repo *repository, pointers [
 			files = append(files, p.file)
 		}
 	}
-	var ranges bool
-	err = s.env.Retry(ctx, func() (err error) {
-		ranges, err = remote.HonoursRanges(ctx, files)
-		return err
-	})
+	ranges, err := remote.HonoursRanges(ctx, s.env, files)
 	for i := range files {
 		files[i].Ranges = ranges && files[i].Size > 0
 	}

@@ -99,11 +99,7 @@ func (h *hub) Resolve(ctx context.Context) (*source.Listing, error) {
 	if err != nil {
 		return nil, err
 	}
-	var ranges bool
-	err = h.env.Retry(ctx, func() (err error) {
-		ranges, err = remote.HonoursRanges(ctx, files)
-		return err
-	})
+	ranges, err := remote.HonoursRanges(ctx, h.env, files)
 	if err != nil {
 		return nil, err
 	}

@@ -134,11 +134,7 @@ func (i *image) resolve(ctx context.Context) (*source.Listing, error) {
 	if err != nil {
 		return nil, err
 	}
-	var ranges bool
-	err = i.env.Retry(ctx, func() (err error) {
-		ranges, err = remote.HonoursRanges(ctx, listing.Files)
-		return err
-	})
+	ranges, err := remote.HonoursRanges(ctx, i.env, listing.Files)
 	for n := range listing.Files {
 		listing.Files[n].Ranges = ranges && listing.Files[n].Size > 0
 	}

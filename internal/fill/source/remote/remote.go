@@ -122,17 +122,25 @@ func Denied(status int) bool {
 }
 
 // HonoursRanges finds out whether the server of files sends a part of one when asked, by trying the largest. Trying
-// is needless, and the answer no, when all are small.
-func HonoursRanges(ctx context.Context, files []source.File) (bool, error) {
+// is needless, and the answer no, when all are small or none is to be read.
+func HonoursRanges(ctx context.Context, env *source.Env, files []source.File) (honoured bool, err error) {
 	largest := source.File{Size: 1 << 20}
 	for _, file := range files {
 		if file.Size > largest.Size {
 			largest = file
 		}
 	}
-	if largest.Open == nil {
+	if largest.Open == nil || env.OnlyLists {
 		return false, nil
 	}
+	err = env.Retry(ctx, func() (err error) {
+		honoured, err = probeRange(ctx, &largest)
+		return err
+	})
+	return honoured, err
+}
+
+func probeRange(ctx context.Context, largest *source.File) (bool, error) {
 	probe := source.Range{Offset: 1, Length: 1}
 	body, err := largest.Open(ctx, probe)
 	if errors.Is(err, failure.ErrChanged) {

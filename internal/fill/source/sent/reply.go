@@ -55,7 +55,7 @@ func (r *reply) ask(request transfer.Request) (err error) {
 // lost gives up the connection after an error. It returns nil if another request may help.
 func (r *reply) lost(err error) error {
 	r.release(false)
-	var reported *transfer.Failure
+	var reported *transfer.PeerError
 	switch {
 	case r.ctx.Err() != nil:
 		return context.Cause(r.ctx)

@@ -48,7 +48,7 @@ func (s *Source) admit(next *session) error {
 	case current.Sender == next.Sender:
 		current.end()
 	case !s.listener.Upload:
-		current.dismiss(transfer.Order{Failure: &transfer.Failure{Text: "another sender has taken over"}})
+		current.dismiss(transfer.Order{Failure: &transfer.PeerError{Text: "another sender has taken over"}})
 	case current.alive():
 		return errors.New("another upload to this claim is under way: wait for it to end, or stop it and run this one again")
 	}

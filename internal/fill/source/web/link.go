@@ -56,6 +56,8 @@ type answer struct {
 	short bool
 	// first is the reply, for as long as the Env's Parking has its body.
 	first *http.Response
+	// taken is how much of that body has been read, by ranges that followed one another.
+	taken atomic.Int64
 }
 
 // errNoRanges stands for the statuses with which servers turn down a range, as most do for an empty file.
@@ -249,12 +251,6 @@ func (a *answer) confirm(ctx context.Context, content []byte) error {
 	return nil
 }
 
-func (a *answer) dropFirst() {
-	if a.link.env.Parking.Claim(a.first.Body) {
-		_ = a.first.Body.Close()
-	}
-}
-
 // secondLook asks for the first byte.
 func (a *answer) secondLook(ctx context.Context) (*source.Reply, error) {
 	resp, err := a.get(ctx, source.Range{Length: 1})
@@ -288,13 +284,18 @@ func (a *answer) get(ctx context.Context, r source.Range) (*http.Response, error
 }
 
 func (a *answer) open(ctx context.Context, r source.Range) (_ *source.Body, err error) {
-	resp := a.first
-	if resp != nil && r.Whole() && a.link.env.Parking.Claim(resp.Body) {
+	resp := a.claimFirst(r)
+	switch {
+	case resp == nil:
+		if resp, err = a.get(ctx, r); failure.IsRefused(err) && a.short {
+			return nil, fmt.Errorf("%w; if the link works only once, get a new one and add a query to it, such as ?once", err)
+		} else if err != nil {
+			return nil, err
+		}
+	case r.Whole():
 		context.AfterFunc(ctx, func() { _ = resp.Body.Close() })
-	} else if resp, err = a.get(ctx, r); failure.IsRefused(err) && a.short {
-		return nil, fmt.Errorf("%w; if the link works only once, get a new one and add a query to it, such as ?once", err)
-	} else if err != nil {
-		return nil, err
+	default:
+		return a.partOfFirst(ctx, r), nil
 	}
 	body := &source.Body{ReadCloser: resp.Body, Reply: replyOf(resp)}
 	reply, list := body.Reply, codings(resp)
