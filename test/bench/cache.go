@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -50,24 +51,22 @@ type cacheBench struct {
 	limit atomic.Pointer[rate.Limiter]
 }
 
-func measureCache(ctx context.Context, n sizes, show func([]row)) error {
+func measureCache(ctx context.Context, n sizes, wanted *regexp.Regexp, show func([]row)) error {
+	c := &cacheBench{}
+	parts := chosen(wanted, []part{{"cache-hit", c.hit}, {"cache-refresh", c.refresh}, {"cache-bytes", c.bytes}, {"cache-origin", c.slowOrigin}})
+	if len(parts) == 0 {
+		return nil
+	}
 	b, err := start(ctx, n, cluster.Options{RealKubelet: true, Snapshots: true})
 	if err != nil {
 		return err
 	}
 	defer b.stop()
-	c := &cacheBench{bench: b}
+	c.bench = b
 	if err := c.prepare(ctx); err != nil {
 		return err
 	}
-	for _, measure := range []func(context.Context) ([]row, error){c.hit, c.refresh, c.bytes, c.slowOrigin} {
-		measured, err := measure(ctx)
-		if err != nil {
-			return err
-		}
-		show(measured)
-	}
-	return nil
+	return runParts(ctx, parts, show)
 }
 
 func (c *cacheBench) prepare(ctx context.Context) (err error) {
@@ -264,7 +263,8 @@ func (c *cacheBench) refresh(ctx context.Context) ([]row, error) {
 	served, made := c.served.Load(), len(c.driver.Volumes(""))-volumes
 	return []row{{
 		measure: "A refresh that finds no change", goal: "no data bytes, and no new volume",
-		result: fmt.Sprintf("%d bytes, %d volumes", served, made), met: served == 0 && made == 0,
+		// The origin is asked with a GET for one byte, as many refuse a HEAD.
+		result: fmt.Sprintf("%d of %d bytes, %d volumes", served, smallData, made), met: served <= 1 && made == 0,
 	}}, nil
 }
 

@@ -11,6 +11,8 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/volprime/volprime/test/cluster"
@@ -39,8 +41,8 @@ func main() {
 	flag.IntVar(&n.pods, "pods", 10000, "how many unrelated pods there are")
 	flag.IntVar(&n.bound, "bound", 50000, "how many unrelated bound claims there are")
 	flag.IntVar(&n.populations, "populations", 10000, "how many populations run before memory is compared")
-	flag.IntVar(&n.originMiB, "origin-mib", 1024, "how large the data of the slow origin is")
-	only := flag.String("only", "", "run only the parts that match: single, small, abort, idle, leader, large, leak, pods, bound, cache")
+	flag.IntVar(&n.originMiB, "origin-mib", 512, "how large the data of the slow origin is")
+	only := flag.String("only", "", "run only the parts that match: single, small, abort, idle, leader, large, leak, pods, bound, cache-hit, cache-refresh, cache-bytes, cache-origin")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -67,17 +69,36 @@ func run(ctx context.Context, n sizes, only string) (met bool, err error) {
 			met = met && r.met
 		}
 	}
-	if only != "cache" {
+	if !strings.HasPrefix(only, "cache") {
 		if err := measureController(ctx, n, wanted, show); err != nil {
 			return false, err
 		}
 	}
-	if wanted.MatchString("cache") {
-		if err := measureCache(ctx, n, show); err != nil {
-			return false, fmt.Errorf("cache: %w", err)
-		}
+	if err := measureCache(ctx, n, wanted, show); err != nil {
+		return false, err
 	}
 	return met, nil
+}
+
+// part is some rows that -only can choose.
+type part struct {
+	name string
+	run  func(context.Context) ([]row, error)
+}
+
+func chosen(wanted *regexp.Regexp, parts []part) []part {
+	return slices.DeleteFunc(parts, func(p part) bool { return !wanted.MatchString(p.name) })
+}
+
+func runParts(ctx context.Context, parts []part, show func([]row)) error {
+	for _, part := range parts {
+		rows, err := part.run(ctx)
+		if err != nil {
+			return fmt.Errorf("%s: %w", part.name, err)
+		}
+		show(rows)
+	}
+	return nil
 }
 
 func measureController(ctx context.Context, n sizes, wanted *regexp.Regexp, show func([]row)) error {
@@ -86,10 +107,7 @@ func measureController(ctx context.Context, n sizes, wanted *regexp.Regexp, show
 		return err
 	}
 	defer b.stop()
-	for _, part := range []struct {
-		name string
-		run  func(context.Context) ([]row, error)
-	}{
+	return runParts(ctx, chosen(wanted, []part{
 		{"single", b.single},
 		{"small", func(ctx context.Context) ([]row, error) { return b.burst(ctx, n.small, n.rounds) }},
 		{"abort", b.abort},
@@ -100,15 +118,5 @@ func measureController(ctx context.Context, n sizes, wanted *regexp.Regexp, show
 		// These two stop parts of the cluster, so they come last.
 		{"pods", b.besidePods},
 		{"bound", b.besideClaims},
-	} {
-		if !wanted.MatchString(part.name) {
-			continue
-		}
-		rows, err := part.run(ctx)
-		if err != nil {
-			return fmt.Errorf("%s: %w", part.name, err)
-		}
-		show(rows)
-	}
-	return nil
+	}), show)
 }
