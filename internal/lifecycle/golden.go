@@ -133,6 +133,9 @@ func (p population) chooseWay(golden *Golden) outcome {
 		}
 		whys = append(whys, why)
 	}
+	if out := awaitBinder(p); out.kind != passed {
+		return out
+	}
 	choice.Why = cmp.Or(strings.Join(slices.Compact(whys), ", and "), "that is the first way for StorageClass "+p.ClaimClass().Name)
 	p = p.begun()
 	if p.state.Work.Copy = &choice; p.Source.Copy == nil || *p.Source.Copy != choice {

@@ -35,6 +35,8 @@ const (
 	cloningDriver = "hostpath.csi.k8s.io"
 	cacheClaims   = 20
 	smallData     = 8 << 20
+	// cloneTime stands for a quick call to a cloud or a storage array.
+	cloneTime = 50 * time.Millisecond
 	// originRate is all that the slow origin sends, in bytes a second.
 	originRate = 50e6
 )
@@ -229,19 +231,26 @@ func (c *cacheBench) hit(ctx context.Context) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	speed, err := c.compare(ctx, "A hit by clone, created to Bound, median; the floor is a bare CSI clone", 2, c.n.singles, func(ctx context.Context, s subject) (time.Duration, error) {
+	clone := func(ctx context.Context, s subject) (time.Duration, error) {
 		claim := cluster.ClaimFrom("", classFor("Clone"), source)
 		if _, bare := s.(floor); bare {
 			claim.Spec.DataSourceRef = &corev1.TypedObjectReference{Kind: "PersistentVolumeClaim", Name: original.Name}
 		}
 		// The other's tidying up, and the provisioner's limit on requests, must not count.
-		time.Sleep(time.Second)
+		time.Sleep(time.Second / 2)
 		return timed(func() (err error) {
 			_, err = c.bind(ctx, claim)
 			return err
 		})
-	})
-	return []row{speed}, err
+	}
+	// A hit binds two claims, one after the other, so with no time in the driver it cannot stay within twice the floor.
+	instant, err := c.compare(ctx, "A hit by clone, created to Bound, median; the floor is a bare CSI clone, which takes the driver no time", 3, c.n.singles, clone)
+	if err != nil {
+		return nil, err
+	}
+	defer c.driver.Intercept(classFor("Clone"), csidriver.BeforeCreate, csidriver.Delay(cloneTime))()
+	slower, err := c.compare(ctx, "The same, if it takes the driver "+cloneTime.String(), 2, c.n.singles, clone)
+	return []row{instant, slower}, err
 }
 
 func (c *cacheBench) refresh(ctx context.Context) ([]row, error) {
