@@ -47,7 +47,7 @@ a retry cannot help. After any other, run it again: it resumes where it can.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&opts.Target, "target", "", "`PATH` of a directory, a device or a disk file")
-	flags.BoolVar(&opts.Clear, "clear", false, "first remove all that a directory target holds")
+	flags.BoolVar(&opts.Clear, "clear", false, "first remove all that a directory, or the device of an upload, holds")
 	addSourceFlags(cmd, &manifest, &opts)
 	flags.StringVar(&opts.Listen, "listen", "", "`ADDRESS` at which a claim's sender or an upload is awaited")
 	addTerminationLog(cmd, &terminationLog)

@@ -17,7 +17,7 @@ func (w *worker) writeBlock(ctx context.Context, it *item, block *target.Block) 
 	if !w.Spec.Uploads() {
 		return w.writeFile(ctx, it, src, nil, open)
 	}
-	have, err := block.Resume(it.key("block", src))
+	have, err := block.Resume(it.key("block", src), w.Clear)
 	if err != nil {
 		return 0, err
 	}

@@ -28,8 +28,8 @@ type Options struct {
 	Spec *v1alpha1.VolumeSourceSpec
 	// Target is a directory, a block device, or a regular file that stands for one.
 	Target string
-	// Clear empties a directory target once the items are listed. A committed fill leaves no journal, so nothing else
-	// keeps the files of one upload out of the next.
+	// Clear empties a directory, or the device of an upload, once the items are listed. A committed fill leaves no
+	// journal, so nothing else keeps one upload out of the next.
 	Clear bool
 	// In Secrets and ConfigMaps, the key KEY of the object NAME is the file NAME/KEY.
 	Secrets, ConfigMaps string

@@ -283,6 +283,24 @@ func TestClearKeepsNothingOfACommittedUpload(t *testing.T) {
 	sh(t, to, `test "$(echo $(ls -A))" = "kept lost+found was-folder"; test -f was-folder`)
 }
 
+func TestClearLeavesNothingOfALongerUploadOnADevice(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	opts := Options{Target: dir + "/device", Listen: ownAddress(), Clear: true}
+	must(t, os.WriteFile(opts.Target, make([]byte, 4*mib), 0o600))
+	for seed, size := range []int{3 * mib, mib} {
+		want := make([]byte, 4*mib)
+		copy(want, random(byte(seed), size))
+		must(t, os.WriteFile(dir+"/image", want[:size], 0o600))
+		r := receiveWith(t, opts, uploadItem(""))
+		must(t, uploadLine(opts.Listen).upload(t.Context(), dir+"/image"))
+		r.wait().succeeded(t)
+		if got, err := os.ReadFile(opts.Target); err != nil || !bytes.Equal(got, want) {
+			t.Fatalf("after %d bytes the device holds more or other data: %v", size, err)
+		}
+	}
+}
+
 func TestClearKeepsAnUploadThatIsUnderWay(t *testing.T) {
 	t.Parallel()
 	from, opts := mixedFolder(t), Options{Target: t.TempDir(), Listen: ownAddress(), Clear: true}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/volprime/volprime/internal/lifecycle/announce"
 	"github.com/volprime/volprime/internal/state"
 )
@@ -74,6 +76,10 @@ func startAttempt(p population) outcome {
 		return p.callFill(p.Source)
 	}
 	worker := CreateWorker{Creation: p.creation(p.workerKey()), Prime: p.state.Work.Prime, Started: p.Now, Source: p.Source}
+	if p.clearsUpload() {
+		worker.Source = ptr.To(*p.Source)
+		worker.Source.Clear = true
+	}
 	if !hasHooksAt(p.state.Work.Hooks, state.PrePopulate, state.PostPopulate) && p.Source.Copy == nil && len(p.Source.Senders) == 0 {
 		worker.Content = p.state.Work.Content
 	}

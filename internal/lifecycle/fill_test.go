@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/volprime/volprime/internal/lifecycle/owned"
 	"github.com/volprime/volprime/internal/report"
 	"github.com/volprime/volprime/internal/state"
 )
@@ -34,6 +35,9 @@ func TestFillByPod(t *testing.T) {
 			g.gone(g.own().PodKey(g.worker.Name))
 			g.worker = nil
 		}, want: "wait ReplacingVolume, +discard"},
+		"its node is not ready": {given: func(g *given) {
+			g.see(owned.NodeKey("a"), &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}}})
+		}, want: "wait WorkerBlocked", check: func(t *testing.T, d Decision) { expect(t, StateOf(prefix, d.Write).Work.Written, true) }},
 		"it cannot start":                    {given: (*given).unschedulable, want: "wait WorkerBlocked", check: keepsSlot(true)},
 		"and another claim needs its slot":   {given: func(g *given) { g.unschedulable(); g.Slot = SlotContended }, want: "delete pods"},
 		"one that runs keeps a wanted slot":  {given: func(g *given) { g.Slot = SlotContended }, want: "wait Filling", check: keepsSlot(true)},

@@ -58,6 +58,8 @@ type Source struct {
 	Golden *Golden
 	// Check says that the worker only compares the volume with Golden.
 	Check bool
+	// Clear says that the worker first removes what an earlier upload has left.
+	Clear bool
 	// staged says that PVC' is a clone of a stage.
 	staged bool
 }

@@ -70,6 +70,8 @@ func (p population) awaitWorker(worker *corev1.Pod, stuck string) outcome {
 	case stuck != "":
 		return p.awaitStuckPod(worker, stuck)
 	case NodeUnready(p.node(worker.Spec.NodeName)):
+		// The controller of sources gives up only a golden volume that has not started.
+		p.state.Work.Written = p.state.Work.Written || started(worker)
 		return p.awaitUnreadyNode(worker)
 	default:
 		return p.wait(p.filling(p.Progress)).using(slotKept)
@@ -156,6 +158,9 @@ func awaitWorkerStopped(p population) outcome {
 		}
 	default:
 		return p.replaceVolume(fmt.Sprintf("pod %s was not seen to stop, and may still be writing (%s)", key.Name, p.state.Cause))
+	}
+	if p.uploads() && worker != nil && worker.Status.Phase == corev1.PodSucceeded && !p.holdsOnlyUploads() {
+		return p.replaceVolume("pod " + key.Name + " was disturbed as it ended, and its upload cannot be cleared away")
 	}
 	p.state.Work.WorkerMayRun = false
 	if worker == nil || started(worker) {

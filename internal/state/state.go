@@ -87,7 +87,7 @@ type Work struct {
 	HooksInJobs bool `json:"armed,omitempty"`
 	// Blank says that no worker has started on a volume which is costly to replace.
 	Blank bool `json:"blank,omitempty"`
-	// Written says that an earlier worker has run on the volume, which may hold its work.
+	// Written says that a worker has run on the volume, which may hold its work. It is not set for one that is getting on.
 	Written bool `json:"written,omitempty"`
 	// Underway says that a fill function which knows its work by the claim has reported it as not done.
 	Underway bool `json:"underway,omitempty"`

@@ -32,12 +32,6 @@ func listen(pod *corev1.Pod, spec *v1alpha1.VolumeSourceSpec) {
 	if spec.Uploads() {
 		// The right to forward a port is then the only way in.
 		container.Args = append(container.Args, "--listen", net.JoinHostPort("127.0.0.1", port))
-		// An upload whose worker was evicted as it ended may have left all its files. Those of a hook must stay.
-		if !slices.ContainsFunc(spec.Hooks, func(hook v1alpha1.Hook) bool {
-			return hook.MountPath != "" && slices.Contains(hook.Events, v1alpha1.PrePopulate)
-		}) {
-			container.Args = append(container.Args, "--clear")
-		}
 	} else if slices.ContainsFunc(spec.Items, func(item v1alpha1.Item) bool { return item.PersistentVolumeClaim != nil }) {
 		container.Args = append(container.Args, "--listen", ":"+port)
 		giveKey(container)

@@ -36,10 +36,14 @@ func (f filler) Extend(config *engine.Config) {
 	}
 	download := config.Filler.Pod
 	config.Filler.Pod = func(ctx context.Context, request engine.Request) (*corev1.Pod, error) {
-		if request.Plan.Golden == nil {
-			return download(ctx, request)
+		if request.Plan.Golden != nil {
+			return f.worker.copyPod(request.Plan, lifecycle.IsBlock(request.Claim))
 		}
-		return f.worker.copyPod(request.Plan, lifecycle.IsBlock(request.Claim))
+		pod, err := download(ctx, request)
+		if err == nil && request.Plan.Clear {
+			pod.Spec.Containers[0].Args = append(pod.Spec.Containers[0].Args, "--clear")
+		}
+		return pod, err
 	}
 }
 

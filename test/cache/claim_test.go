@@ -60,6 +60,24 @@ func TestAnAbortTakesTheSenderToo(t *testing.T) {
 	s.tidy(1, 0)
 }
 
+func TestOnlyALaterUploadClearsAVolumeThatIsSurelyItsOwn(t *testing.T) {
+	t.Parallel()
+	for name, class := range map[string]cluster.Class{"its own": {}, "it may be shared": {Retain: true, Unvouched: true}} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			s.ApplySource("data", "items: [{upload: {}}]")
+			claim := s.claim("disk", s.class(class, ""))
+			first := s.awaitPods("fill", 1)[0]
+			s.Check(s.Client.CoreV1().Pods(s.Namespace).Delete(t.Context(), first.Name, metav1.DeleteOptions{}))
+			s.AwaitReason(claim, populator.ReasonWaitingForUpload, "was deleted")
+			second := s.awaitPods("fill", 1)[0]
+			if a, b := first.Spec.Containers[0].Args, second.Spec.Containers[0].Args; slices.Contains(a, "--clear") || slices.Contains(b, "--clear") == class.Unvouched {
+				t.Errorf("the workers have the arguments %q, and then %q", a, b)
+			}
+		})
+	}
+}
+
 func TestAnUploadNeedsNoConsumer(t *testing.T) {
 	s := newScene(t)
 	s.ApplySource("data", "items: [{upload: {}}]")

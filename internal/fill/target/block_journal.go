@@ -47,8 +47,9 @@ type blockRecord struct {
 }
 
 // Resume takes over what an earlier attempt stored under this key, and keeps such a journal for the next. It returns
-// the parts of a file that is copied as it is. What an attempt with another key left is wiped. No write may come before.
-func (b *Block) Resume(key Key) (have span.Set, err error) {
+// the parts of a file that is copied as it is. What an attempt with another key left is wiped, and with used also a
+// device that has no journal. No write may come before.
+func (b *Block) Resume(key Key, used bool) (have span.Set, err error) {
 	if !b.fixed {
 		return nil, nil
 	}
@@ -57,7 +58,7 @@ func (b *Block) Resume(key Key) (have span.Set, err error) {
 		return nil, err
 	}
 	if j.stored.Key != key.String() {
-		if j.slot != noSlot {
+		if j.slot != noSlot || used {
 			// The journal goes first, or a wipe that is cut short would leave it lying.
 			if err := j.forget(); err != nil {
 				return nil, err

@@ -25,7 +25,7 @@ func TestABlockJournalNeverVouchesForAWrongByte(t *testing.T) {
 		for attempt, last := 0, rng.IntN(4); attempt <= last; attempt++ {
 			b, err := OpenBlock(name)
 			check(err)
-			have, err := b.Resume(Key{1})
+			have, err := b.Resume(Key{1}, false)
 			check(err)
 			check(b.Fits(int64(len(want))))
 			resumed += len(have)
