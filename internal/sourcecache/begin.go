@@ -98,6 +98,11 @@ func (p *plan) provisioning(class string) string {
 	return class
 }
 
+func (p *plan) retains(class string) bool {
+	found := p.classes[p.provisioning(class)]
+	return found != nil && ptr.Deref(found.ReclaimPolicy, "") == corev1.PersistentVolumeReclaimRetain
+}
+
 func (p *plan) sizeIn(class string, bytes int64) resource.Quantity {
 	return capacity.Quantity(capacity.ForClass(bytes, p.classes[p.provisioning(class)]))
 }
@@ -156,8 +161,16 @@ func (p *plan) tryAnother(filling *v1alpha1.Filling, claim *corev1.PersistentVol
 	wishes := p.wishes(filling.VolumeMode)
 	unwanted := len(wishes) == 0 && filling.Demanded
 	others := slices.DeleteFunc(wishes, alike(filling.GoldenVolume))
-	wait := timeToStart(filling, claim)
-	if wait == 0 || len(others) == 0 && !unwanted || !p.due(filling.AsOf.Add(wait<<min(filling.Tries, maxDoublings))) {
+	since, wait := filling.AsOf.Time, timeToStart(filling, claim)
+	if claim != nil && reasonOf(claim) == state.WorkerBlocked {
+		// It has its volume, so another size would not help. Each try leaves a volume behind in a class that retains.
+		others = slices.DeleteFunc(others, func(other v1alpha1.GoldenVolume) bool { return other.StorageClassName == filling.StorageClassName })
+		if p.retains(filling.StorageClassName) && int(filling.Tries) >= len(others) {
+			others = nil
+		}
+		since = ptr.Deref(filling.FailingSince, metav1.NewTime(p.now)).Time
+	}
+	if wait == 0 || len(others) == 0 && !unwanted || !p.due(since.Add(wait<<min(filling.Tries, maxDoublings))) {
 		return false
 	}
 	if len(others) > 0 {

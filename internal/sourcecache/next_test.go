@@ -70,6 +70,16 @@ func (o *observed) fills(since time.Duration, class string, reason state.Reason)
 	}}
 }
 
+// blocked leaves only a golden volume whose worker has been blocked for an hour, its claim, and one of a class and size.
+func (o *observed) blocked(class, size string) *v1alpha1.Filling {
+	o.source.Status.Revisions, o.goldens = nil, map[string]*corev1.PersistentVolumeClaim{}
+	o.fills(time.Hour, "class", state.WorkerBlocked)
+	o.user(state.State{AwaitsCache: true})
+	o.user(state.State{AwaitsCache: true})
+	o.users[1].Spec.StorageClassName, o.users[1].Spec.Resources.Requests[corev1.ResourceStorage] = &class, resource.MustParse(size)
+	return &o.source.Status.Filling[0]
+}
+
 // answered adds a refresh that found other data at the origin.
 func (o *observed) answered() {
 	o.source.Status.LastRefresh = &v1alpha1.Check{Content: o.source.Content(), StartTime: metav1.NewMicroTime(now.Add(-30 * time.Minute)), Revision: "spec,two"}
@@ -138,6 +148,20 @@ func TestNext(t *testing.T) {
 			o.user(state.State{AwaitsCache: true})
 			o.users[0].Spec.StorageClassName = ptr.To("dead")
 		}, "create claim, delete claim, Filling", 0},
+		"its worker is blocked, and another class may do": {func(o *observed) { o.blocked("other", "1Gi") }, "create claim, delete claim, Filling", 0},
+		"another size would not":                          {func(o *observed) { o.blocked("class", "2Gi") }, "Failing", 0},
+		"it has only just been blocked": {func(o *observed) {
+			o.blocked("other", "1Gi").FailingSince = ptr.To(metav1.NewTime(now))
+		}, "Failing", startedWait},
+		"it has begun to download": {func(o *observed) {
+			o.blocked("other", "1Gi")
+			o.goldens["next"].UID = "next"
+			o.goldens["next"].Annotations = map[string]string{prefix.State(): `{"v":1,"claim":"next","attempts":1,"work":{"written":true}}`}
+		}, "Failing", 0},
+		"a class that retains is not tried for ever": {func(o *observed) {
+			o.blocked("other", "1Gi").Tries = 1
+			o.classes = map[string]*storagev1.StorageClass{"class": {ReclaimPolicy: ptr.To(corev1.PersistentVolumeReclaimRetain)}}
+		}, "Failing", 0},
 		"a volume mode that no claim has used is not refreshed": {func(o *observed) {
 			o.answered()
 			device := *o.revision()

@@ -185,10 +185,28 @@ var (
 	stormSeed   = flag.Uint64("storm.seed", 1, "the seed of the storm")
 )
 
-// TestStorm kills the controller again and again while claims come and go, by every way and from the catalog, and the origins change.
+func (s *scene) deleteGoldenClaims() {
+	s.T.Helper()
+	source, err := s.get(s.T.Context())
+	s.Check(err)
+	var names []string
+	for i := range source.Status.Filling {
+		names = append(names, source.Status.Filling[i].ClaimName)
+	}
+	for i := range source.Status.Revisions {
+		names = append(names, source.Status.Revisions[i].ClaimName)
+	}
+	for _, name := range names {
+		s.MustKubectl(s.T, "delete", "pvc", name, "--namespace", s.home, "--wait=false", "--ignore-not-found")
+	}
+}
+
+// TestStorm kills the controller again and again while claims come and go, by every way and from the catalog, the origins change,
+// sources are edited and deleted, golden claims are lost, quotas run out, and a driver limits its clones.
 func TestStorm(t *testing.T) {
 	random := rand.New(rand.NewPCG(*stormSeed, 0))
 	var scenes []*scene
+	var specs []string
 	for i, class := range []struct {
 		cluster.Class
 		method string
@@ -199,14 +217,15 @@ func TestStorm(t *testing.T) {
 		}
 		s.class(class.Class, class.method)
 		s.source("cache: {keep: 1}" + more)
-		scenes = append(scenes, s)
+		scenes, specs = append(scenes, s), append(specs, "cache: {keep: 1}"+more)
 	}
+	defer drivers[1].Intercept(scenes[3].classes[0], csidriver.BeforeCreate, csidriver.Copies(csidriver.RateLimit(1, 5*time.Second)))()
 	deleted := map[*pvc]bool{}
 	for i := range *stormClaims {
 		s := scenes[i%len(scenes)]
 		s.claim(fmt.Sprint("claim-", i), s.classes[0])
 		time.Sleep(time.Duration(random.IntN(600)) * time.Millisecond)
-		switch victim := s.claims[random.IntN(len(s.claims))]; random.IntN(4) {
+		switch victim := s.claims[random.IntN(len(s.claims))]; random.IntN(9) {
 		case 0:
 			// The volume of a Bound claim in a Retain class would rightly stay.
 			if now, err := s.GetClaim(t.Context(), victim); err == nil && now.Spec.VolumeName == "" && i%len(scenes) != 0 && i%len(scenes) != 3 {
@@ -216,6 +235,20 @@ func TestStorm(t *testing.T) {
 		case 1:
 			s.origin.change(func(o *origin) { o.data = fmt.Sprint("data-", i) })
 			s.annotate(v1alpha1.RefreshAnnotation, fmt.Sprint(i))
+		case 2:
+			s.moveOrigin(fmt.Sprint("edit-", i))
+			s.source(specs[i%len(scenes)])
+		case 3:
+			s.deleteSource(metav1.DeletePropagationBackground)
+			s.awaitSourceGone()
+			s.source(specs[i%len(scenes)])
+		case 4:
+			s.deleteGoldenClaims()
+		case 5:
+			s.quota(s.Namespace, corev1.ResourcePersistentVolumeClaims, "0")
+			s.annotate(v1alpha1.RefreshAnnotation, fmt.Sprint(i))
+			time.Sleep(time.Duration(random.IntN(2000)) * time.Millisecond)
+			s.quota(s.Namespace, corev1.ResourcePersistentVolumeClaims, "10k")
 		default:
 			controller.kill()
 			s.Check(controller.start(context.WithoutCancel(t.Context())))
