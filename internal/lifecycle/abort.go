@@ -7,6 +7,7 @@ import (
 
 // abort is phase 8. It undoes a population whose claim was deleted, or bound to
 // another volume, and passes once every temporary is confirmed gone.
+// A temporary claim that is populated in turn (inner.go) has its own abort, which deleteClaims begins and awaits.
 func abort(p population) outcome {
 	stopping := announce.Statusf(state.Stopping, "%s; stopping the work", p.whyAbort())
 	releasing := announce.Statusf(state.ReleasingVolume, "%s; releasing the volume", p.whyAbort())

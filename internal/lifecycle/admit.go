@@ -24,7 +24,7 @@ const (
 )
 
 // admit is phase 1. It passes once PVC' may be created, or is there. Until then
-// a claim needs no finalizer.
+// a claim needs no finalizer, unless it has asked for a golden volume or a stage.
 func admit(p population) outcome {
 	if p.own().Prime() != nil {
 		return p.pass()

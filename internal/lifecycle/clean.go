@@ -158,6 +158,9 @@ func (p population) awaitDeletion(wait cleanup.Wait) outcome {
 	}
 }
 
+// OverdueAt returns from when on a deleted pod should be gone. Its deletion timestamp is the end of its grace period.
+func OverdueAt(pod *corev1.Pod) time.Time { return pod.DeletionTimestamp.Add(overdueAfter) }
+
 // blocker names what keeps a deleted object from going in the ordinary way, if
 // anything does, and returns from when on it counts as overdue.
 func (s *Snapshot) blocker(object metav1.Object) (blocker string, overdueAt time.Time) {
@@ -170,8 +173,7 @@ func (s *Snapshot) blocker(object metav1.Object) (blocker string, overdueAt time
 	}
 	switch object := object.(type) {
 	case *corev1.Pod:
-		// A pod's deletion timestamp is the end of its grace period.
-		overdueAt = deleted.Add(overdueAfter)
+		overdueAt = OverdueAt(object)
 		if node := object.Spec.NodeName; NodeUnready(s.node(node)) {
 			blocker = fmt.Sprintf("its node %s is not ready, so it may still be running; bring the node back, or once it is shut down, delete the Node", node)
 		} else if !s.Now.Before(overdueAt) {
@@ -180,7 +182,7 @@ func (s *Snapshot) blocker(object metav1.Object) (blocker string, overdueAt time
 	case *corev1.PersistentVolumeClaim:
 		if s.isInner(object) && slices.Contains(object.Finalizers, s.Prefix.Finalizer()) {
 			if status := s.innerStatus(object); slices.Contains([]state.Reason{state.CleanupBlocked, state.HookFailed, state.RunningHook}, status.Reason) {
-				blocker = status.Message
+				blocker = "its own abort, which only that claim's annotations can force, says: " + status.Message
 			}
 		} else if overdueAt = deleted.Add(s.Crowd.Stretch(overdueAfter)); !s.Now.Before(overdueAt) {
 			blocker = "it is held by the finalizer " + ClaimProtection + " while any pod, even a finished one, names it; delete such pods"

@@ -16,6 +16,7 @@ import (
 
 // handOver is phase 6. It gives the filled volume to the claim, in one conditional
 // write. From then on the walk ends in phase 0, at awaitHandedOver, until the claim is Bound.
+// A volume from the catalog is handed over twice: first to PVC', which is populated in turn (inner.go).
 func handOver(p population) outcome {
 	own := p.own()
 	volume := own.Volume(p.state.Work.Volume)
@@ -83,7 +84,7 @@ func (p population) handedOver(volume *corev1.PersistentVolume) *corev1.Persiste
 	return after
 }
 
-// interim reports a golden volume or a stage. No user will own its volume, which therefore stays under the policy of an unfinished one.
+// interim reports a golden volume or a stage (inner.go). No user will own its volume, which therefore stays under the policy of an unfinished one.
 func (s *Snapshot) interim() bool {
 	return s.Catalog != "" && (state.ClaimOfStage(s.Claim.Name) != "" || strings.HasPrefix(s.Claim.Name, state.GoldenPrefix))
 }

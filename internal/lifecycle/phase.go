@@ -43,7 +43,11 @@ func StateOf(prefix state.Prefix, claim *corev1.PersistentVolumeClaim) state.Sta
 
 // PhaseOf returns the phase that a claim is in, by what is stored on it and never by its condition.
 func PhaseOf(prefix state.Prefix, claim *corev1.PersistentVolumeClaim) Phase {
-	return phaseOf(prefix, claim, StateOf(prefix, claim).Work)
+	stored := StateOf(prefix, claim)
+	if phase := phaseOf(prefix, claim, stored.Work); phase != Provision || !stored.AwaitsCache {
+		return phase
+	}
+	return Admit
 }
 
 func phaseOf(prefix state.Prefix, claim *corev1.PersistentVolumeClaim, work state.Work) Phase {

@@ -13,6 +13,7 @@ func TestPhaseOf(t *testing.T) {
 		reason state.Reason
 	}{
 		{created, Admit, ""},
+		{func(g *given) { begun(g); g.state.AwaitsCache = true }, Admit, state.WaitingForCache},
 		{begun, Provision, state.Provisioning},
 		{func(g *given) { planned(g); g.started(state.PrePopulate) }, Prepare, state.RunningHook},
 		{working, Fill, state.Filling},

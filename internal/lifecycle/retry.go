@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"strings"
 	"time"
 
 	"github.com/volprime/volprime/internal/drivers"
@@ -76,6 +77,12 @@ func awaitBackoff(p population) outcome {
 	return p.pass()
 }
 
+// gaveUp follows the cause in the message of a claim that makes no more attempts.
+const gaveUp = "; gave up: "
+
+// SaysGaveUp reports such a message, or one that repeats it. That is all which a tenant sees of a golden volume.
+func SaysGaveUp(message string) bool { return strings.Contains(message, gaveUp) }
+
 // retrying is the status between two attempts, or after the last.
 func (p population) retrying() announce.Status {
 	switch {
@@ -87,7 +94,7 @@ func (p population) retrying() announce.Status {
 		if p.IgnoreEdits {
 			remedy = "set"
 		}
-		return announce.Statusf(reason, "%s; gave up: to try again, %s the annotation %s to a new value", p.state.Cause, remedy, p.Prefix.Retry())
+		return announce.Statusf(reason, "%s%sto try again, %s the annotation %s to a new value", p.state.Cause, gaveUp, remedy, p.Prefix.Retry())
 	case p.state.Cause == "":
 		return announce.Status{Reason: state.Retrying, Message: "starting afresh"}
 	default:

@@ -54,11 +54,10 @@ func (r *reader) nextSteps(ctx context.Context, p *population, t temporaries) []
 	}
 
 	if claim.DeletionTimestamp != nil && s.held(claim) {
-		skippable := []state.Reason{state.WaitingForGate, state.Stopping, state.RunningHook, state.HookFailed, state.CleanupBlocked}
-		if !slices.Contains(skippable, p.Step) || claim.Annotations[s.prefix.ForceCleanup()] == "true" {
-			return doctor("If this lasts, see whether the populator is up:")
+		if steps := s.abortSteps(p, t); steps != nil {
+			return steps
 		}
-		return []advice{annotate("To skip the abort's gates and hooks, but still remove all that was made:", s.prefix.ForceCleanup())}
+		return doctor("If this lasts, see whether the populator is up:")
 	}
 	if why := emptyclaim.Dropped(claim).Explain(); why != "" {
 		return []advice{{Message: "Nothing fills this claim: " + why + "."}}
@@ -124,6 +123,29 @@ func (r *reader) nextSteps(ctx context.Context, p *population, t temporaries) []
 	return nil
 }
 
+// abortSteps offers to force an abort, where that would help, on the claim whose abort is held.
+func (s *session) abortSteps(p *population, t temporaries) []advice {
+	held, force := p.claim, s.prefix.ForceCleanup()
+	if i := slices.IndexFunc(t.primes, func(prime *corev1.PersistentVolumeClaim) bool { return prime.DeletionTimestamp != nil && s.held(prime) }); i >= 0 {
+		held = t.primes[i]
+	}
+	switch {
+	case t.hidden && p.Step == state.CleanupBlocked:
+		return []advice{{Message: askTheOwner(*p.Source)}}
+	case held.Annotations[force] == "true":
+		return nil
+	case slices.Contains([]state.Reason{state.WaitingForGate, state.Stopping, state.RunningHook, state.HookFailed}, p.Step),
+		// Of the blocks, only those that name the annotation yield to it.
+		p.Step == state.CleanupBlocked && strings.Contains(p.Message, force):
+		return []advice{{
+			"To skip the abort's gates and hooks, but still remove all that was made:",
+			s.kubectl(held.Namespace, "annotate", "--overwrite", "pvc", held.Name, force+"=true"),
+		}}
+	default:
+		return nil
+	}
+}
+
 var referenceGrant = schema.GroupKind{Group: "gateway.networking.k8s.io", Kind: "ReferenceGrant"}
 
 // acrossNamespaces sends nobody for a grant that would not help. The populator does not look at a source before it has
@@ -146,7 +168,7 @@ func (r *reader) acrossNamespaces(ctx context.Context, p *population) string {
 	case err == nil && grants.Empty():
 		return "The cluster has no kind ReferenceGrant, which comes with the Gateway API. " + copyIt
 	case !read:
-		return "No ReferenceGrant can open a source that has hooks, a secretRef, pod settings or a caBundle. If this one has none, ask its owner for a grant. If it has: " + copyIt
+		return "No ReferenceGrant can open a source that has hooks, a secretRef, pod settings, a caBundle, a cache or a persistentVolumeClaim item. If this one has none, ask its owner for a grant. If it has: " + copyIt
 	default:
 		return "Ask the owner of namespace " + p.Source.Namespace + " for a ReferenceGrant."
 	}

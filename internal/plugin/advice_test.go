@@ -1,15 +1,42 @@
 package plugin
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/volprime/volprime/api/v1alpha1"
+	"github.com/volprime/volprime/internal/state"
 )
+
+func TestForceIsOfferedOnlyWhereItHelps(t *testing.T) {
+	s := &session{prefix: v1alpha1.GroupName, config: genericclioptions.NewConfigFlags(false)}
+	held := func(name string) *corev1.PersistentVolumeClaim {
+		return &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: name, DeletionTimestamp: &metav1.Time{}, Finalizers: []string{s.prefix.Finalizer()}}}
+	}
+	hint := "set the annotation " + s.prefix.ForceCleanup()
+	for name, test := range map[string]struct {
+		message string
+		seen    temporaries
+		want    string
+	}{
+		"a cleanup function fails":             {message: hint, want: "pvc data volprime.io/force-cleanup=true"},
+		"a delete is refused":                  {message: "forbidden"},
+		"an entry's hook fails":                {message: hint, seen: temporaries{primes: []*corev1.PersistentVolumeClaim{held("inner")}}, want: "pvc inner volprime.io/force-cleanup=true"},
+		"and its tenant can do nothing for it": {message: hint, seen: temporaries{hidden: true}, want: "whoever runs"},
+	} {
+		steps := s.abortSteps(&population{Step: state.CleanupBlocked, Message: test.message, Source: &source{}, claim: held("data")}, test.seen)
+		if got := fmt.Sprint(steps); !strings.Contains(got, test.want) || (steps == nil) != (test.want == "") {
+			t.Errorf("%s: got %s, want %q", name, got, test.want)
+		}
+	}
+}
 
 func TestNobodyIsSentForAGrantThatCannotHelp(t *testing.T) {
 	withItem := func(item string) sourceSpec {

@@ -104,15 +104,23 @@ type display struct {
 	drawn         bool
 }
 
-func (d *display) show(p *population, progress *state.Progress) {
-	step := join(": ", string(p.Step), p.Message)
-	if p.Step == state.Filling {
-		step = fmt.Sprintf("%s: attempt %d", p.Step, max(p.Attempts, 1))
-	}
+func (d *display) showStep(step string) {
 	if step != d.step {
 		d.clear()
 		paragraph(d.out, "", "  ", step)
 		d.step, d.printed = step, time.Time{}
+	}
+}
+
+func (d *display) show(p *population, progress *state.Progress) {
+	switch {
+	case p.Step != state.Filling:
+		d.showStep(join(": ", string(p.Step), p.Message))
+	case p.Attempts > 0:
+		d.showStep(fmt.Sprintf("%s: attempt %d", p.Step, p.Attempts))
+	default:
+		// The attempts of a claim of the catalog are counted on its temporary claim.
+		d.showStep(string(p.Step))
 	}
 	switch width := columns(d.out); {
 	case progress == nil:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -63,12 +64,16 @@ func (s *session) lostNode(ctx context.Context, pod *corev1.Pod) []advice {
 	if name == "" || ended(pod) {
 		return nil
 	}
+	var overdue []advice
+	if pod.DeletionTimestamp != nil && len(pod.Finalizers) == 0 && time.Now().After(lifecycle.OverdueAt(pod)) {
+		overdue = []advice{{fmt.Sprintf("The grace period of pod %s is over, but its node has not said that it stopped. Check that node:", pod.Name), s.kubectl("", "describe", "node", name)}}
+	}
 	node, err := s.client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return []advice{{Message: fmt.Sprintf("Node %s of pod %s is gone. Kubernetes removes the pod in about a minute.", name, pod.Name)}}
 	}
 	if !s.saw("nodes", err) || !lifecycle.NodeUnready(node) {
-		return nil
+		return overdue
 	}
 	return []advice{{
 		Message: fmt.Sprintf("Node %s is not ready, and pod %s may still be running on it. Bring the node back, or once it is shut down:", name, pod.Name),

@@ -185,7 +185,7 @@ func (s *session) storedStep(p *population, volume *corev1.PersistentVolume) (st
 	switch phase := lifecycle.PhaseOf(s.prefix, p.claim); {
 	case p.ours && s.boundElsewhere(p, volume):
 		return state.BoundElsewhere, "the claim was bound to volume " + p.Volume + ", which was NOT filled from its source"
-	case phase == lifecycle.Admit:
+	case phase == lifecycle.Admit && !s.held(p.claim):
 		return stepPending, "no populator has begun on the claim"
 	case phase != lifecycle.Over:
 		status := lifecycle.StoredStatus(s.prefix, p.claim, time.Now())

@@ -18,6 +18,8 @@ const (
 	progressLife = 35 * time.Second
 	// podDelay is how long after the record of an attempt its pod may still be on its way.
 	podDelay = 10 * time.Second
+	// firstLook is how long a claim that is waited for may be silent before the cause is sought, and lastLook the longest pause between two looks.
+	firstLook, lastLook = 12 * time.Second, time.Minute
 	// noController is what a user is told where controllerDown holds.
 	noController = "No controller holds its Lease, so nothing moves, and the steps are stale."
 )
@@ -95,4 +97,39 @@ func (s *session) checkController(ctx context.Context, populations ...*populatio
 		}
 	}
 	return true
+}
+
+// watchdog looks, less and less often, for why a claim that is waited for does not change.
+type watchdog struct {
+	*session
+	// version is the claim's, since that time.
+	version     string
+	since, next time.Time
+	why         string
+}
+
+// explain says why the claim's step is stale, or returns "".
+func (w *watchdog) explain(ctx context.Context, p *population) string {
+	if now := time.Now(); w.version != p.claim.ResourceVersion {
+		*w = watchdog{session: w.session, version: p.claim.ResourceVersion, since: now, next: now.Add(firstLook)}
+	} else if now.After(w.next) {
+		w.why, w.next = w.look(ctx, *p), now.Add(min(now.Sub(w.since), lastLook))
+	}
+	return w.why
+}
+
+func (w *watchdog) look(ctx context.Context, p population) string {
+	// What the user may not see is worth no note here, so a copy of the session takes the notes.
+	quiet := *w.session
+	quiet.unseen, p.Progress, p.Stale = nil, nil, false
+	if p.Step == state.Filling && !p.fromCatalog() {
+		t := quiet.temporariesOf(ctx, &p)
+		if quiet.checkWorker(&p, t.pods, t.seenPods); p.Stale {
+			return p.Message
+		}
+	}
+	if quiet.checkController(ctx, &p) {
+		return noController
+	}
+	return ""
 }

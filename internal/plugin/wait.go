@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/volprime/volprime/internal/emptyclaim"
+	"github.com/volprime/volprime/internal/lifecycle"
 	"github.com/volprime/volprime/internal/state"
 )
 
@@ -46,8 +47,14 @@ that was not filled, and 2 at the timeout.`,
 }
 
 func (s *session) wait(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
-	gauge := &gauge{session: s}
-	show := func(d *display, p *population) { d.show(p, gauge.read(ctx, p)) }
+	gauge, watchdog := &gauge{session: s}, &watchdog{session: s}
+	show := func(d *display, p *population) {
+		if why := watchdog.explain(ctx, p); why != "" {
+			d.showStep(string(p.Step) + " (stale): " + why)
+		} else {
+			d.show(p, gauge.read(ctx, p))
+		}
+	}
 	return s.follow(ctx, claim, show, func(*corev1.PersistentVolumeClaim) error { return nil })
 }
 
@@ -141,8 +148,7 @@ func (r *reader) outcome(ctx context.Context, p *population, settled bool) (bool
 			return false, nil
 		}
 	case state.CacheFailing:
-		// The message repeats the golden claim's, which a tenant cannot read.
-		if !settled || !strings.Contains(p.Message, "; gave up: ") {
+		if !settled || !lifecycle.SaysGaveUp(p.Message) {
 			return false, nil
 		}
 	default:

@@ -125,6 +125,18 @@ func TestNoHookOrGateKeepsAnythingInTheCatalogNamespace(t *testing.T) {
 		s.deleteSource(metav1.DeletePropagationBackground)
 		s.tidy(0, 0)
 	})
+	t.Run("an administrator forces the abort, as the tenant cannot", func(t *testing.T) {
+		s := newScene(t).inCatalog()
+		s.source(everyone + fmt.Sprintf(failing, "PreAbort"))
+		defer s.origin.hold()()
+		claim := s.AwaitReason(s.claim("db", s.class(cluster.Class{}, ""), annotated("volprime.io/force-cleanup", "true")), populator.ReasonFilling)
+		s.DeleteClaim(claim)
+		prime := "volprime-prime-" + string(claim.UID)
+		s.AwaitReason(claim, populator.ReasonCleanupBlocked, prime, "only that claim's annotations can force", "hook last failed")
+		s.MustKubectl(t, "annotate", "--namespace", s.home, "pvc", prime, "volprime.io/force-cleanup=true")
+		s.AwaitClaimGone(claim)
+		s.tidy(0, 0)
+	})
 	t.Run("the tenant's namespace is deleted after an abort hook has failed", func(t *testing.T) {
 		s := newScene(t).inCatalog()
 		s.source(everyone + fmt.Sprintf(failing, "PreAbort"))

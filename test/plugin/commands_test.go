@@ -3,6 +3,7 @@ package plugin
 import (
 	"bufio"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -63,6 +64,24 @@ func TestFailureIsExplainedAndRetried(t *testing.T) {
 	s.user.paste(described.advised("kubectl volprime retry")+" && kubectl volprime wait data -n "+s.Namespace).expect(0, "is Bound")
 }
 
+// follow starts a command. next reads its output up to a line with the words.
+func follow(t *testing.T, cmd *exec.Cmd) (next func(words string), status func() int) {
+	t.Helper()
+	lines := bufio.NewScanner(must(cmd.StdoutPipe())(t))
+	check(t, cmd.Start())
+	status = func() int { _ = cmd.Wait(); return cmd.ProcessState.ExitCode() }
+	t.Cleanup(func() { status() })
+	return func(words string) {
+		t.Helper()
+		for lines.Scan() {
+			if t.Log(lines.Text()); strings.Contains(lines.Text(), words) {
+				return
+			}
+		}
+		t.Fatalf("%v ended without printing %q", cmd.Args, words)
+	}, status
+}
+
 func TestWatchAndWaitFollowAClaimToItsDeletion(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
@@ -71,24 +90,8 @@ func TestWatchAndWaitFollowAClaimToItsDeletion(t *testing.T) {
 	s.user.run("wait", "data", "--timeout=2s").expect(2, "timed out after 2s")
 	s.user.run("retry", "data").expect(1, "no attempt to repeat")
 
-	follow := func(args ...string) (next func(words string), status func() int) {
-		cmd := s.user.command(args...)
-		lines := bufio.NewScanner(must(cmd.StdoutPipe())(t))
-		check(t, cmd.Start())
-		status = func() int { _ = cmd.Wait(); return cmd.ProcessState.ExitCode() }
-		t.Cleanup(func() { status() })
-		return func(words string) {
-			t.Helper()
-			for lines.Scan() {
-				if t.Log(lines.Text()); strings.Contains(lines.Text(), words) {
-					return
-				}
-			}
-			t.Fatalf("%v ended without printing %q", args, words)
-		}, status
-	}
-	watched, _ := follow("list", "-w")
-	waited, status := follow("wait", "data")
+	watched, _ := follow(t, s.user.command("list", "-w"))
+	waited, status := follow(t, s.user.command("wait", "data"))
 	watched("SourceNotFound")
 	waited("SourceNotFound")
 	s.ApplySource("late", `{items: [{path: a, inline: a}]}`)

@@ -42,8 +42,12 @@ func TestWhatAStoppedControllerSaidIsCalledStale(t *testing.T) {
 	s.admin.run("doctor", prefix).expect(1, "problem +lease/halted-test .*the controller is down")
 	s.admin.run("describe", "data", prefix).expect(0, `^Step: Filling \(stale\)`, "Blocked by:\n +No controller holds", "!volprime wait")
 	s.admin.run("list", prefix).expect(0, `^data +Filling +\(stale\)`, "^No controller holds")
+	byAdmin, _ := follow(t, s.admin.command("wait", "data", "--timeout=2m", prefix))
+	byAdmin("Filling (stale): No controller holds")
 	// The user may not see the Lease.
 	close(finish)
+	byUser, _ := follow(t, s.user.command("wait", "data", "--timeout=2m", prefix))
+	byUser("Filling (stale): the worker has ended")
 	s.until(s.user, "the worker has ended", "describe", "data", prefix).expect(0, `^Step: Filling \(stale\)`, "volprime doctor")
 	s.user.run("list", prefix).expect(0, `^data +Filling +\(stale\)`)
 	s.DeleteClaim(s.Named("data"))
