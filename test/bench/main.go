@@ -1,6 +1,6 @@
 // Command bench measures what the controller costs, against a bare client that
 // does only the unavoidable on the same cluster in the same run.
-// docs/performance.md explains each row.
+// docs/benchmarks.md explains each row.
 package main
 
 import (
