@@ -26,7 +26,8 @@ func TestAnUploadClearsOnlyWhatIsItsOwn(t *testing.T) {
 		"not on storage that may be": {given: func(g *given) { g.retain(keeps) }, want: "create pods", check: clears(false)},
 		"but on any device": {given: func(g *given) {
 			g.retain(keeps)
-			g.Claim.Spec.VolumeMode, g.prime.Spec.VolumeMode = ptr.To(corev1.PersistentVolumeBlock), ptr.To(corev1.PersistentVolumeBlock)
+			block := ptr.To(corev1.PersistentVolumeBlock)
+			g.Claim.Spec.VolumeMode, g.prime.Spec.VolumeMode, g.volume.Spec.VolumeMode = block, block, block
 		}, want: "create pods", check: clears(true)},
 	})
 	table(t, func(g *given) {

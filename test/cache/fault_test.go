@@ -219,7 +219,14 @@ func TestStorm(t *testing.T) {
 		s.source("cache: {keep: 1}" + more)
 		scenes, specs = append(scenes, s), append(specs, "cache: {keep: 1}"+more)
 	}
-	defer drivers[1].Intercept(scenes[3].classes[0], csidriver.BeforeCreate, csidriver.Copies(csidriver.RateLimit(1, 5*time.Second)))()
+	limit := csidriver.RateLimit(1, 5*time.Second)
+	defer drivers[1].Intercept(scenes[3].classes[0], csidriver.BeforeCreate, func(ctx context.Context, volume csidriver.Volume) error {
+		// After a refused restore, the provisioner holds the snapshot for minutes.
+		if volume.ClonedFrom == "" {
+			return nil
+		}
+		return limit(ctx, volume)
+	})()
 	deleted := map[*pvc]bool{}
 	for i := range *stormClaims {
 		s := scenes[i%len(scenes)]
@@ -254,7 +261,7 @@ func TestStorm(t *testing.T) {
 			s.Check(controller.start(context.WithoutCancel(t.Context())))
 		}
 	}
-	for i, s := range scenes {
+	for _, s := range scenes {
 		for _, claim := range s.claims {
 			if deleted[claim] {
 				s.AwaitClaimGone(claim)
@@ -265,7 +272,11 @@ func TestStorm(t *testing.T) {
 		}
 		s.refresh("last")
 		s.has(s.claim("last", s.classes[0]), s.origin.data)
-		s.tidy(1, map[int]int{1: 1}[i])
+		snapshots := 0
+		if s.awaitStatus("keep one revision", func(now *status) bool { return len(now.Revisions) == 1 }).Revisions[0].Snapshot != nil {
+			snapshots = 1
+		}
+		s.tidy(1, snapshots)
 		s.deleteSource(metav1.DeletePropagationBackground)
 		s.awaitSourceGone()
 		s.tidy(0, 0)

@@ -17,7 +17,8 @@ const (
 	greeting   = "Hello from a volume that was full before its first pod started.\n"
 )
 
-var model = bytes.Repeat([]byte("weights\n"), 1<<20)
+// model takes one request. A larger file is fetched in ranges, and what was on its way of the first reply is sent twice.
+var model = bytes.Repeat([]byte("weights\n"), 1<<19)
 
 // A webServer has a small file, a model, and a file whose download never ends.
 type webServer struct {
