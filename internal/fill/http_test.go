@@ -459,3 +459,14 @@ func TestASmallArchiveIsSentOnce(t *testing.T) {
 		t.Errorf("%d bytes were sent of %d", sent, len(archive))
 	}
 }
+
+func TestASmallRawDiskIsSentOnce(t *testing.T) {
+	t.Parallel()
+	disk := random(1, 3*mib)
+	s, target := serve(t, withRanges(disk)), tempDir(t)
+	fillAt(t, target, httpItem("disk.img", v1alpha1.UnpackDiskImage, s.URL+"/seed.bin", "")).succeeded(t)
+	wantTree(t, target, map[string]string{"disk.img": text(disk)})
+	if sent := s.sent.Load(); sent > int64(len(disk))+1024 {
+		t.Errorf("%d bytes were sent of %d", sent, len(disk))
+	}
+}

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"net/http"
@@ -16,9 +17,13 @@ func (a *answer) dropFirst() {
 	}
 }
 
-// claimFirst takes the first reply out of the parking if a range begins where that stands, and else returns nil.
+// claimFirst takes the first reply out of the parking if a range begins where that stands, or begins
+// again after a look at the file's head. Else it returns nil.
 func (a *answer) claimFirst(r source.Range) *http.Response {
-	fits := func() bool { return r.Offset == a.taken.Load() && (r.Whole() || a.file.Ranges && !a.labelled) }
+	fits := func() bool {
+		taken := a.taken.Load()
+		return (r.Offset == taken || r.Offset == 0 && taken <= smallFile) && (r.Whole() || a.file.Ranges && !a.labelled)
+	}
 	if a.first == nil || !fits() || !a.link.env.Parking.Claim(a.first.Body) {
 		return nil
 	}
@@ -26,6 +31,10 @@ func (a *answer) claimFirst(r source.Range) *http.Response {
 		// Another range had it in between.
 		_ = a.first.Body.Close()
 		return nil
+	}
+	if r.Offset == 0 {
+		a.body.Reader, a.head = io.MultiReader(bytes.NewReader(a.head.Bytes()), a.body.Reader), bytes.Buffer{}
+		a.taken.Store(0)
 	}
 	return a.first
 }
@@ -38,7 +47,11 @@ func (a *answer) partOfFirst(ctx context.Context, r source.Range) *source.Body {
 	}
 	reply.Offset, reply.Version = r.Offset, version(a.first)
 	stop := context.AfterFunc(ctx, func() { _ = a.first.Body.Close() })
-	return &source.Body{Reply: reply, ReadCloser: &part{LimitedReader: io.LimitedReader{R: a.first.Body, N: end - r.Offset}, answer: a, end: end, stop: stop}}
+	from := io.Reader(a.body)
+	if end <= smallFile {
+		from = io.TeeReader(from, &a.head)
+	}
+	return &source.Body{Reply: reply, ReadCloser: &part{LimitedReader: io.LimitedReader{R: from, N: end - r.Offset}, answer: a, end: end, stop: stop}}
 }
 
 type part struct {

@@ -58,6 +58,9 @@ type answer struct {
 	first *http.Response
 	// taken is how much of that body has been read, by ranges that followed one another.
 	taken atomic.Int64
+	// body is that body, and head what was taken of it, while that is no more than smallFile.
+	body *peeked
+	head bytes.Buffer
 }
 
 // errNoRanges stands for the statuses with which servers turn down a range, as most do for an empty file.
@@ -123,7 +126,8 @@ func (l *link) ask(ctx context.Context, digest *source.Digest) (*answer, error) 
 	}
 	a.object.Explain, a.short = nil, first.Length == smallFile && resp.StatusCode == http.StatusPartialContent
 	reply, buffered := replyOf(resp), bufio.NewReader(resp.Body)
-	resp.Body = &peeked{buffered, resp.Body}
+	a.body = &peeked{buffered, resp.Body}
+	resp.Body = a.body
 	a.file = source.File{Path: l.name(resp), Size: source.UnknownSize, Version: version(resp), Mutable: true, Open: a.open}
 	if reply.Offset == 0 {
 		a.file.Size = reply.Size
