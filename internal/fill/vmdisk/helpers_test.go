@@ -116,6 +116,12 @@ func (v *volume) Saved() []byte                             { return v.saved }
 
 func (v *volume) Cut(size int64) error {
 	v.size = size
+	for i, page := range v.pages {
+		clear(page[min(max(size-i*pageSize, 0), pageSize):])
+		if v.pages[i] = page; page == [pageSize]byte{} {
+			delete(v.pages, i)
+		}
+	}
 	return nil
 }
 
