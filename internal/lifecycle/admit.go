@@ -30,7 +30,7 @@ func admit(p population) outcome {
 		return p.pass()
 	}
 	// The waits that do not end by themselves are told before that for a consumer.
-	return p.run(awaitBackoff, awaitClass, awaitSource, awaitKnownSize, awaitConsumer, awaitMigration, awaitFreeName,
+	return p.run(awaitBackoff, awaitLateHook, awaitClass, awaitSource, awaitKnownSize, awaitConsumer, awaitMigration, awaitFreeName,
 		awaitStage, awaitGolden, awaitInputs, awaitSlot, awaitBinder)
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -151,7 +152,7 @@ func (p population) hooksAt(event state.HookEvent) []cleanup.Hook {
 			// This only says that a Job can be made. createHook says from what.
 			next.Job = &batchv1.Job{}
 		}
-		if p.Memory.HookMayLand {
+		if !p.Memory.HookUnanswered.IsZero() {
 			// While the finished Job has the name, a create that went unanswered cannot run the hook again.
 			next.DeletePolicy = nil
 		}
@@ -187,11 +188,31 @@ func (p population) createHook(wish cleanup.Action) outcome {
 	hooks := p.state.Work.Hooks
 	hook := hooks[slices.IndexFunc(hooks, func(hook state.Hook) bool { return p.hookTarget(hook).Key == wish.Key })]
 	action := CreateHook{Creation: p.creation(wish.Key), Hook: hook, Template: p.template(hook), Annotations: wish.Job.Annotations}
+	if p.stored != nil && hook.Mounts && p.wantsVolume() && !p.Memory.failure(action.Key()).Refused {
+		// A turn that is on record has been asked for. If that request landed after this one's Job was gone, the hook would run again.
+		if out := p.awaitLateJob(p.stored.Work.Progress.Hooks[wish.Key.Name].Turn); out.kind != passed {
+			return out.using(slotKept)
+		}
+	}
 	if action.Template != nil {
 		return p.do(action)
 	}
 	action.Source = p.Source
 	return p.run(awaitSameSource, func(p population) outcome { return p.do(action) })
+}
+
+// awaitLateHook holds a new PVC' back while the Job of an earlier one may still appear, and mount it by its name.
+func awaitLateHook(p population) outcome { return p.awaitLateJob(time.Time{}) }
+
+// awaitLateJob passes once no request for a hook's Job, made at that time or left unanswered since, is still expected to land.
+func (p population) awaitLateJob(asked time.Time) outcome {
+	if p.Memory.HookUnanswered.After(asked) {
+		asked = p.Memory.HookUnanswered
+	}
+	if due := asked.Add(launchGrace); p.Now.Before(due) {
+		return p.wakeAt(due).wait(announce.Status{Reason: state.RunningHook, Message: "waiting for a hook's Job whose creation went unanswered"})
+	}
+	return p.pass()
 }
 
 func (p population) hookTarget(hook state.Hook) cleanup.Target {
@@ -243,15 +264,15 @@ func (p population) hookKeys(events ...state.HookEvent) []cleanup.Key {
 }
 
 // jobsOutOfTurn addresses the Jobs of PrePopulate and PostPopulate hooks that run
-// although their hook is over, or is none of this volume's. A create that timed out can leave one.
+// although their hook is over, or have run although it is none of this volume's. A create that timed out can leave one.
 func (p population) jobsOutOfTurn() []cleanup.Key {
 	var keys []cleanup.Key
 	for _, job := range p.own().HookJobs() {
-		idle := ptr.Deref(job.Spec.Suspend, false) || slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
+		over := slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
 			return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue
 		})
 		current := slices.ContainsFunc(p.state.Work.Hooks, func(hook state.Hook) bool { return p.hookTarget(hook).Name == job.Name })
-		if !idle && p.isAt(job, state.PrePopulate, state.PostPopulate) && (!current || p.state.Work.Progress.Hooks[job.Name].Settled) {
+		if !ptr.Deref(job.Spec.Suspend, false) && p.isAt(job, state.PrePopulate, state.PostPopulate) && (!current || !over && p.state.Work.Progress.Hooks[job.Name].Settled) {
 			keys = append(keys, p.jobKey(job.Name))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/volprime/volprime/cleanup"
 	"github.com/volprime/volprime/internal/state"
 )
 
@@ -17,9 +18,27 @@ func TestPrepare(t *testing.T) {
 			park, _ := d.Actions[0].(ParkHook)
 			expect(t, park.Stamp.Unowned, true)
 		}},
-		"and then has no Job":     {given: func(g *given) { g.parked(state.PreAbort) }, want: "create pods"},
-		"its turn has come":       {given: func(g *given) { g.hook(state.PrePopulate) }, want: "create jobs"},
+		"and then has no Job": {given: func(g *given) { g.parked(state.PreAbort) }, want: "create pods"},
+		"its turn has come":   {given: func(g *given) { g.hook(state.PrePopulate) }, want: "create jobs"},
+		"an earlier controller has asked for its Job": {given: func(g *given) {
+			job, _ := g.hook(state.PrePopulate)
+			g.state.Work.Hooks[0].Mounts = true
+			g.state.Work.Progress.Hooks = map[string]cleanup.HookRecord{job.Name: {Turn: now.Add(-time.Second)}}
+		}, want: "wait RunningHook", says: "unanswered"},
 		"the source is another's": {given: func(g *given) { g.hook(state.PrePopulate); g.Source.Content = "new" }, want: "wait ReplacingVolume, +discard"},
+	})
+}
+
+func TestAHookThatIsCreatedLate(t *testing.T) {
+	table(t, created, map[string]row{
+		"holds a new volume back": {given: func(g *given) { g.Memory.HookUnanswered = now }, want: "wait RunningHook", says: "unanswered"},
+	})
+	table(t, filled, map[string]row{
+		"spoils one that it was not meant for, even if it is over": {given: func(g *given) {
+			job := g.started(state.PrePopulate)
+			job.Status.Conditions = []batchv1.JobCondition{{Type: batchv1.JobComplete, Status: corev1.ConditionTrue}}
+			g.state.Work.Hooks, g.state.Work.Progress = nil, cleanup.Progress{}
+		}, want: "wait ReplacingVolume, +discard", says: "out of turn"},
 	})
 }
 

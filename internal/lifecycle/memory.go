@@ -27,8 +27,8 @@ type Memory struct {
 	Failures []Failure
 	// Uncreated is set when the latest [CreateWorker] failed.
 	Uncreated *Uncreated
-	// HookMayLand says that a [CreateHook] went unanswered, so that its Job may yet appear.
-	HookMayLand bool
+	// HookUnanswered is set once a [CreateHook] went unanswered, so that its Job may yet appear.
+	HookUnanswered time.Time
 }
 
 // Failure is an action that waits for another try.
@@ -76,7 +76,9 @@ func (m Memory) After(action Action, result Result, now time.Time) Memory {
 			m.Uncreated = &Uncreated{Started: action.Started, Result: result}
 		}
 	case CreateHook:
-		m.HookMayLand = m.HookMayLand || failed && !result.Refused
+		if failed && !result.Refused {
+			m.HookUnanswered = now
+		}
 	}
 	key := action.Key()
 	count := m.failure(key).Count

@@ -119,7 +119,7 @@ func (m *model) checkDecision(v *sight, p *plan, d lifecycle.Decision) (broken s
 			return "the claim goes last: the finalizer is dropped although a volume of PVC' is in sight"
 		}
 	}
-	if m.topology == zonal && m.object(v.objects[prime]).Volume != none && p.writes && !strings.Contains(c.State, `"discard"`) {
+	if m.topology == zonal && m.object(v.objects[prime]).Volume != none && p.writes && c.State != "" && !strings.Contains(c.State, `"discard"`) {
 		if after := m.object(p.requests[0].after); strings.Contains(after.State, `"discard"`) && strings.Contains(after.Message, "node") {
 			return "a volume is given up for want of a node in its zone"
 		}
@@ -169,12 +169,15 @@ func (m *model) starts(w *world, pod *object, volume slot) {
 	if job := m.get(w, pod.Slot.job()); job.UID != pod.For || job.Deleting || w.undercut {
 		return
 	}
-	m.require(!m.some(w, firstWorker, firstJob, func(other *object) bool { return other.Phase == running && other.Slot != placeholder }),
-		"hooks: a hook runs beside a worker or another hook")
+	alone := !m.some(w, firstWorker, firstJob, func(other *object) bool { return other.Phase == running && other.Slot != placeholder })
+	m.require(alone || !w.overdue, raceLateWorker)
+	m.require(alone, "hooks: a hook runs beside a worker or another hook")
 	m.require(event != postAbort || w.api[prime] == 0 || w.landedLate.has(prime), "hooks: PostAbort runs while PVC' exists")
 	if event <= postPopulate {
 		d := w.disks[volume-firstVolume]
-		m.require(event != prePopulate || !d.Prepared && d.Edition == 0, "hooks: PrePopulate runs again, or after the fill began")
+		blank := !d.Prepared && d.Edition == 0
+		m.require(event != prePopulate || blank || !w.overdue, raceLateWorker)
+		m.require(event != prePopulate || blank, "hooks: PrePopulate runs again, or after the fill began")
 		m.require(event != postPopulate || !d.Finished && d.Full, "hooks: PostPopulate runs again, or before the fill ended")
 	}
 }

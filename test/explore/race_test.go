@@ -8,7 +8,7 @@ const (
 	raceSharedName = "a volume appears under a name that other populators use too, with no finalizer to vouch for it"
 	raceStripped   = "the finalizer is stripped and the claim deleted while a Retain volume is handed over"
 	raceSwapped    = "PVC' is swapped for a copy under a pod that has yet to start"
-	raceLateWorker = "the create of a worker lands long after it timed out, and its name is free again"
+	raceLateWorker = "the create of a worker or a Job lands long after it timed out, and its name is free again"
 	raceUnseenPod  = "somebody deletes a Job in the background before our cache has seen its pod"
 )
 

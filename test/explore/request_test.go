@@ -201,7 +201,7 @@ func (m *model) land(w *world) {
 	if w.late = 0; w.api[o.Slot] == 0 && !m.refusesCreates(w) {
 		m.create(w, o)
 		w.landedLate.add(o.Slot)
-		w.overdue = w.overdue || o.Slot.isWorker() && w.now-w.lateSince >= 10000
+		w.overdue = w.overdue || (o.Slot.isWorker() || o.Slot.isJob()) && w.now-w.lateSince >= 10000
 	}
 	w.lateSince = 0
 }
