@@ -35,6 +35,8 @@ const (
 	cloningDriver = "hostpath.csi.k8s.io"
 	cacheClaims   = 20
 	smallData     = 8 << 20
+	// modelData is large beside what is on its way of a first reply when the worker changes to ranges, about 1 MiB.
+	modelData = 64 << 20
 	// cloneTime stands for a quick call to a cloud or a storage array.
 	cloneTime = 50 * time.Millisecond
 	// originRate is all that the slow origin sends, in bytes a second.
@@ -204,15 +206,15 @@ func (c *cacheBench) fill(ctx context.Context, source, method string, bytes int6
 func (c *cacheBench) bytes(ctx context.Context) (rows []row, _ error) {
 	for _, method := range methods {
 		for _, atOnce := range []int{cacheClaims, 1} {
-			source, err := c.newSource(ctx, smallData, true)
+			source, err := c.newSource(ctx, modelData, true)
 			c.served.Store(0)
 			for made := 0; made < cacheClaims && err == nil; made += atOnce {
-				err = c.fill(ctx, source, method, smallData, atOnce)
+				err = c.fill(ctx, source, method, modelData, atOnce)
 			}
 			if err != nil {
 				return nil, err
 			}
-			ratio := float64(c.served.Load()) / smallData
+			ratio := float64(c.served.Load()) / modelData
 			rows = append(rows, row{
 				measure: fmt.Sprintf("Bytes from the origin for %d claims, %d at a time, by %s", cacheClaims, atOnce, method),
 				goal:    "1.0 times the data", result: fmt.Sprintf("%.2f", ratio), met: ratio < 1.05,
