@@ -261,7 +261,7 @@ func TestStorm(t *testing.T) {
 			s.Check(controller.start(context.WithoutCancel(t.Context())))
 		}
 	}
-	for _, s := range scenes {
+	for i, s := range scenes {
 		for _, claim := range s.claims {
 			if deleted[claim] {
 				s.AwaitClaimGone(claim)
@@ -272,8 +272,9 @@ func TestStorm(t *testing.T) {
 		}
 		s.refresh("last")
 		s.has(s.claim("last", s.classes[0]), s.origin.data)
-		snapshots := 0
-		if s.awaitStatus("keep one revision", func(now *status) bool { return len(now.Revisions) == 1 }).Revisions[0].Snapshot != nil {
+		snapshots := map[int]int{1: 1}[i]
+		// Where clones are limited, a snapshot is made only if one was refused.
+		if i == 3 && s.awaitStatus("keep one revision", func(now *status) bool { return len(now.Revisions) == 1 }).Revisions[0].Snapshot != nil {
 			snapshots = 1
 		}
 		s.tidy(1, snapshots)
