@@ -68,7 +68,7 @@ func (p population) checkClass(class *storagev1.StorageClass) outcome {
 	if class.Provisioner == inTree+"no-provisioner" {
 		return p.refuse("StorageClass %s has no provisioner (%s), so its claims cannot be populated; use a class that provisions volumes", class.Name, class.Provisioner)
 	}
-	if parameter, shared := drivers.DeletesShared(class); shared && !retains(class) {
+	if parameter, shared := drivers.DeletesShared(class); shared && !Retains(class) {
 		return p.refuse("parameter %s of StorageClass %s puts its volumes in the same storage, and its reclaim policy is Delete, so deleting the temporary claim "+
 			"would delete the data of all; use a class in which that parameter names the volume, or whose reclaimPolicy is Retain", parameter, class.Name)
 	}
@@ -170,6 +170,7 @@ func waitsForConsumer(class *storagev1.StorageClass) bool {
 	return class != nil && ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer
 }
 
-func retains(class *storagev1.StorageClass) bool {
-	return ptr.Deref(class.ReclaimPolicy, "") == corev1.PersistentVolumeReclaimRetain
+// Retains reports a class that exists, and whose reclaim policy is Retain.
+func Retains(class *storagev1.StorageClass) bool {
+	return class != nil && ptr.Deref(class.ReclaimPolicy, "") == corev1.PersistentVolumeReclaimRetain
 }

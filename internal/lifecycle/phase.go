@@ -43,14 +43,12 @@ func StateOf(prefix state.Prefix, claim *corev1.PersistentVolumeClaim) state.Sta
 
 // PhaseOf returns the phase that a claim is in, by what is stored on it and never by its condition.
 func PhaseOf(prefix state.Prefix, claim *corev1.PersistentVolumeClaim) Phase {
-	stored := StateOf(prefix, claim)
-	if phase := phaseOf(prefix, claim, stored.Work); phase != Provision || !stored.AwaitsCache {
-		return phase
-	}
-	return Admit
+	return phaseOf(prefix, claim, StateOf(prefix, claim))
 }
 
-func phaseOf(prefix state.Prefix, claim *corev1.PersistentVolumeClaim, work state.Work) Phase {
+func phaseOf(prefix state.Prefix, claim *corev1.PersistentVolumeClaim, stored state.State) Phase {
+	work := stored.Work
+	unprovisioned := work.Discard || work.Volume == "" || work.Content == "" && work.Filled == nil
 	held := slices.Contains(claim.Finalizers, prefix.Finalizer())
 	switch closed := claim.DeletionTimestamp != nil || claim.Spec.VolumeName != ""; {
 	case closed && !held:
@@ -59,9 +57,9 @@ func phaseOf(prefix state.Prefix, claim *corev1.PersistentVolumeClaim, work stat
 		return Finish
 	case closed:
 		return Abort
-	case !held:
+	case !held || unprovisioned && stored.AwaitsCache:
 		return Admit
-	case work.Discard || work.Volume == "" || work.Content == "" && work.Filled == nil:
+	case unprovisioned:
 		return Provision
 	case hooksLeft(claim, work, state.PrePopulate):
 		return Prepare
@@ -86,7 +84,7 @@ func hooksLeft(claim *corev1.PersistentVolumeClaim, work state.Work, event state
 // tells. It stands in for the condition, which not every populator may write.
 func StoredStatus(prefix state.Prefix, claim *corev1.PersistentVolumeClaim, now time.Time) announce.Status {
 	stored := StateOf(prefix, claim)
-	phase := phaseOf(prefix, claim, stored.Work)
+	phase := phaseOf(prefix, claim, stored)
 	hookRuns := false
 	for _, record := range stored.Work.Progress.Hooks {
 		hookRuns = hookRuns || record.Result == ""
@@ -94,7 +92,7 @@ func StoredStatus(prefix state.Prefix, claim *corev1.PersistentVolumeClaim, now 
 	switch {
 	case phase == Finish:
 		return announce.Status{Reason: state.CleaningUp}
-	case len(holdingGates(prefix, claim, stored.Work)) > 0:
+	case len(holdingGates(prefix, claim, stored)) > 0:
 		return announce.Status{Reason: state.WaitingForGate}
 	case phase == Abort && !hookRuns:
 		return announce.Status{Reason: state.Stopping}
@@ -123,14 +121,14 @@ func StoredStatus(prefix state.Prefix, claim *corev1.PersistentVolumeClaim, now 
 
 // HoldingGates returns the annotations of the next gate that a claim has yet to pass in its phase.
 func HoldingGates(prefix state.Prefix, claim *corev1.PersistentVolumeClaim) []string {
-	return holdingGates(prefix, claim, StateOf(prefix, claim).Work)
+	return holdingGates(prefix, claim, StateOf(prefix, claim))
 }
 
-func holdingGates(prefix state.Prefix, claim *corev1.PersistentVolumeClaim, work state.Work) []string {
-	points := map[Phase][]state.GatePoint{Approve: {state.PreBind}, Abort: {state.PreStop, state.PreRelease}}[phaseOf(prefix, claim, work)]
+func holdingGates(prefix state.Prefix, claim *corev1.PersistentVolumeClaim, stored state.State) []string {
+	points := map[Phase][]state.GatePoint{Approve: {state.PreBind}, Abort: {state.PreStop, state.PreRelease}}[phaseOf(prefix, claim, stored)]
 	for _, point := range points {
 		gates := cleanup.Gates(claim.Annotations, prefix.Gate(point))
-		if len(gates) > 0 && !slices.Contains(work.Progress.Passed, string(point)) {
+		if len(gates) > 0 && !slices.Contains(stored.Work.Progress.Passed, string(point)) {
 			return gates
 		}
 	}

@@ -42,7 +42,7 @@ func (s *Snapshot) unfinishedPolicy(volume *corev1.PersistentVolume, original, r
 func (s *Snapshot) overridesRetain(volume *corev1.PersistentVolume, class *storagev1.StorageClass) bool {
 	storage := drivers.JudgeVolume(volume).Storage
 	if class != nil {
-		if reclaim, _, _ := drivers.ReclaimOverride(class); reclaim && retains(class) {
+		if reclaim, _, _ := drivers.ReclaimOverride(class); reclaim && Retains(class) {
 			return true
 		}
 		if storage != drivers.Shared {

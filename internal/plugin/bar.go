@@ -62,11 +62,9 @@ func (g *gauge) sample(ctx context.Context, p *population) {
 	defer cancel()
 	g.nextRead = time.Now().Add(logInterval)
 	if g.worker == nil {
-		// The claim's own progress stands in for whatever cannot be seen, so a copy of the session takes the notes.
-		quiet := *g.session
-		quiet.unseen = nil
+		// The claim's own progress stands in for whatever cannot be seen.
 		name := state.WorkerName(p.claim.UID, p.Attempts)
-		if g.worker = quiet.temporariesOf(ctx, p).newest(func(pod *corev1.Pod) bool { return pod.Name == name }); g.worker == nil {
+		if g.worker = g.quietly().temporariesOf(ctx, p).newest(func(pod *corev1.Pod) bool { return pod.Name == name }); g.worker == nil {
 			g.nextRead = time.Now().Add(max(logInterval, min(time.Since(p.claim.CreationTimestamp.Time), time.Minute)))
 			return
 		}

@@ -164,3 +164,10 @@ func (s *session) kubectl(namespace string, args ...string) string {
 	}
 	return strings.Join(words, " ")
 }
+
+// quietly returns a copy of the session, for looks at which what the user may not see is worth no note.
+func (s *session) quietly() *session {
+	quiet := *s
+	quiet.unseen = nil
+	return &quiet
+}

@@ -119,9 +119,8 @@ func (w *watchdog) explain(ctx context.Context, p *population) string {
 }
 
 func (w *watchdog) look(ctx context.Context, p population) string {
-	// What the user may not see is worth no note here, so a copy of the session takes the notes.
-	quiet := *w.session
-	quiet.unseen, p.Progress, p.Stale = nil, nil, false
+	quiet := w.quietly()
+	p.Progress, p.Stale = nil, false
 	if p.Step == state.Filling && !p.fromCatalog() {
 		t := quiet.temporariesOf(ctx, &p)
 		if quiet.checkWorker(&p, t.pods, t.seenPods); p.Stale {

@@ -98,11 +98,6 @@ func (p *plan) provisioning(class string) string {
 	return class
 }
 
-func (p *plan) retains(class string) bool {
-	found := p.classes[p.provisioning(class)]
-	return found != nil && ptr.Deref(found.ReclaimPolicy, "") == corev1.PersistentVolumeReclaimRetain
-}
-
 func (p *plan) sizeIn(class string, bytes int64) resource.Quantity {
 	return capacity.Quantity(capacity.ForClass(bytes, p.classes[p.provisioning(class)]))
 }
@@ -165,7 +160,7 @@ func (p *plan) tryAnother(filling *v1alpha1.Filling, claim *corev1.PersistentVol
 	if claim != nil && reasonOf(claim) == state.WorkerBlocked {
 		// It has its volume, so another size would not help. Each try leaves a volume behind in a class that retains.
 		others = slices.DeleteFunc(others, func(other v1alpha1.GoldenVolume) bool { return other.StorageClassName == filling.StorageClassName })
-		if p.retains(filling.StorageClassName) && int(filling.Tries) >= len(others) {
+		if lifecycle.Retains(p.classes[p.provisioning(filling.StorageClassName)]) && int(filling.Tries) >= len(others) {
 			others = nil
 		}
 		since = ptr.Deref(filling.FailingSince, metav1.NewTime(p.now)).Time
